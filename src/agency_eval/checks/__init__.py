@@ -1,0 +1,1 @@
+"""Assertions on a record and its trace."""

@@ -1,0 +1,33 @@
+import click
+
+from agency_eval.cli.output import say
+from agency_eval.core.messages import notice, warn
+from agency_eval.records.clipping import DEFAULT_PREVIEW_CHARS
+from agency_eval.records.extraction import extract
+
+
+@click.command("extract")
+@click.argument("statelog", metavar="FILE")
+@click.option("-o", "--out", metavar="PATH", help="Where to write.  [default: NAME.eval.json]")
+@click.option(
+    "--preview-chars",
+    type=int,
+    default=DEFAULT_PREVIEW_CHARS,
+    show_default=True,
+    help="How much of each tool's arguments and output to keep; 0 keeps all.",
+)
+@click.option("--compact", is_flag=True, help="Write the record on one line.")
+def command(statelog: str, out: str | None, preview_chars: int, compact: bool) -> int:
+    """Turn a statelog into an eval record. Exits 1 if the trace has no output."""
+    suffix = ".statelog.jsonl" if statelog.endswith(".statelog.jsonl") else ".jsonl"
+    out = out or statelog.removesuffix(suffix) + ".eval.json"
+    record = extract(statelog, out=out, preview_chars=preview_chars, compact=compact)
+    say(
+        f"Wrote eval record to {out} ({len(record.events)} events, "
+        f"{len(record.threads)} threads, {len(record.incomplete)} incomplete)"
+    )
+    if not record.eval_outputs:
+        notice("Error: this trace has no gradable output.")
+    for warning in record.warnings:
+        warn(f"{statelog}: {warning}")
+    return 0 if record.eval_outputs else 1

@@ -1,0 +1,9 @@
+"""Sizes past which input is refused. docs/formats.md lists them."""
+
+MEGABYTE = 1024 * 1024
+
+MAX_LINE_BYTES = 64 * MEGABYTE
+MAX_FILE_BYTES = 1024 * MEGABYTE
+MAX_NESTING = 200
+MAX_SUITE_BYTES = 256 * MEGABYTE
+MAX_SUITE_INPUTS = 200_000

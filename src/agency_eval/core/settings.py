@@ -1,0 +1,82 @@
+"""Settings for judging: arguments beat the environment, which beats `pyproject.toml`."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import read_text
+from agency_eval.core.messages import nearest_hint
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """No endpoint or key is here: a cloned project must not be able to redirect one."""
+
+    judge: str | None = None
+    judge_options: dict[str, Any] = {}
+    judge_instructions: str | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
+    call_timeout: Annotated[float, Meta(gt=0)] = 300
+    cache: bool = True
+    max_calls: Annotated[int, Meta(ge=0)] | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    samples: Annotated[int, Meta(ge=1, le=1000)] = 3
+    confidence_threshold: Annotated[int, Meta(ge=0, le=100)] = 50
+    margin_threshold: Annotated[int, Meta(ge=0)] = 0
+    position_bias: Literal["swap", "none"] = "swap"
+    alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.05
+
+
+def load_settings(given: Mapping[str, Any]) -> Settings:
+    """Merge and check all three sources. A value of None in `given` means it was not given."""
+    kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+    values = {}
+    for place, name, value in (*_from_project(), *_from_environment(), *_from_arguments(given)):
+        if name not in kinds:
+            raise InputError(f"{place}: unknown setting. {nearest_hint(name, list(kinds))}")
+        try:
+            if name == "judge_options" and isinstance(value, str):
+                value = json_text.decode(value)
+            values[name] = msgspec.convert(value, kinds[name], strict=False)
+        except ValueError as error:
+            raise InputError(f"{place}: {value!r} is not allowed. {error}.") from None
+    return Settings(**values)
+
+
+def _from_arguments(given: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    for name, value in given.items():
+        if value is not None:
+            plain = os.fspath(value) if isinstance(value, os.PathLike) else value
+            yield f"--{name.replace('_', '-')}", name, plain
+
+
+def _from_environment() -> Iterator[tuple[str, str, Any]]:
+    for name in Settings.__struct_fields__:
+        variable = f"AGENCY_EVAL_{name.upper()}"
+        if value := os.environ.get(variable):
+            yield variable, name, value
+
+
+def _from_project() -> Iterator[tuple[str, str, Any]]:
+    here = Path.cwd()
+    candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    path = next((path for path in candidates if path.is_file()), None)
+    if path is None:
+        return
+    try:
+        project = tomllib.loads(read_text(path))
+        tools = msgspec.convert(project.get("tool", {}), dict[str, Any])
+        table = msgspec.convert(tools.get("agency-eval", {}), dict[str, Any])
+    except ValueError as error:
+        raise InputError(f"{path}: {error}. Fix the file.") from None
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name == "judge_instructions" and isinstance(value, str):
+            value = str(path.parent / value)
+        yield f"{path}: [tool.agency-eval] {key}", name, value

@@ -1,0 +1,1 @@
+"""Prompts, samples, verdicts, gates, scores, ranks and calibration."""

@@ -1,0 +1,1 @@
+"""The models that judge, with retries, a cache and a budget around them."""

@@ -1,0 +1,1 @@
+"""Eval records: building one from events, reading one, and its final response."""

@@ -1,0 +1,216 @@
+"""Folding a stream of events into a record, without keeping the stream."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
+from agency_eval.records import fields, interrupts
+from agency_eval.records.clipping import DEFAULT_PREVIEW_CHARS, capped_value, preview
+from agency_eval.records.fallbacks import Fallbacks
+from agency_eval.records.record import Metrics, RecordEvent, StatelogEvalRecord, empty_metrics
+from agency_eval.traces.events import Event, EventData
+from agency_eval.traces.reader import bad_line, read_events
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_NO_THREADS = "the LLM and tool events name no thread, so the trace is read as one thread."
+
+
+class _Named(msgspec.Struct, gc=False):
+    name: Any = None
+
+
+_tools_decoder = msgspec.json.Decoder(list[_Named] | None)
+
+
+def build_record(path: StrPath, preview_chars: int = DEFAULT_PREVIEW_CHARS) -> StatelogEvalRecord:
+    """Stream the statelog at `path` into its record."""
+    builder = _Builder(os.fspath(path), preview_chars)
+    for number, event in read_events(path, builder.record.warnings):
+        try:
+            builder.add(event)
+        except ValueError as error:
+            raise bad_line(path, number, error) from None
+    try:
+        return builder.finish()
+    except ValueError as error:
+        raise InputError(f"{path}: a value can't be read: {error}. Fix the log.") from None
+
+
+class _Builder:
+    def __init__(self, source: str, preview_chars: int) -> None:
+        self.record = StatelogEvalRecord(source=source)
+        self._preview_chars = preview_chars
+        self._start_ms: int | None = None
+        self._fallbacks = Fallbacks()
+        self._llm_calls: list[RecordEvent] = []
+        self._starts: list[RecordEvent] = []
+        self._ends: list[RecordEvent] = []
+        self._running: dict[str, RecordEvent] = {}
+        self._interrupts: list[tuple[int, EventData]] = []
+
+    def add(self, event: Event) -> None:
+        now_ms = (event.data.timestamp - _EPOCH) // _MILLISECOND
+        if self._start_ms is None:
+            self._start_ms = now_ms
+            self.record.trace_id = event.trace_id
+            self.record.format_version = event.format_version
+        t_ms = self.record.duration_ms = now_ms - self._start_ms
+        if handler := _HANDLERS.get(event.data.type):
+            handler(self, event, fields.text(event.data.thread_id), t_ms)
+
+    def finish(self) -> StatelogEvalRecord:
+        record = self.record
+        record.events = self._llm_calls + self._starts + self._ends
+        record.events.sort(key=lambda event: event["tMs"])
+        if record.events and all(event["threadId"] is None for event in record.events):
+            record.warnings.append(_NO_THREADS)
+        record.eval_values = record.eval_values or self._fallbacks.inputs(record.warnings)
+        record.eval_outputs = record.eval_outputs or self._fallbacks.outputs(record.warnings)
+        record.interrupts = interrupts.summarise(self._interrupts)
+        ended = {end["spanId"] for end in self._ends} - {None}
+        record.incomplete = [
+            {
+                "tool": start["tool"],
+                "startedAtMs": start["tMs"],
+                "spanId": start["spanId"],
+                "threadId": start["threadId"],
+            }
+            for start in self._starts
+            if start["spanId"] not in ended
+        ]
+        record.metrics = self._metrics()
+        return record
+
+    def _metrics(self) -> Metrics:
+        metrics = empty_metrics()
+        metrics["llmCalls"] = len(self._llm_calls)
+        metrics["toolStarts"] = len(self._starts)
+        metrics["toolEnds"] = len(self._ends)
+        metrics["models"] = sorted({call["model"] for call in self._llm_calls if call["model"]})
+        # Not `sum`, which from Python 3.12 rounds floats differently from Agency.
+        for call in self._llm_calls:
+            metrics["tokensInTotal"] += call["tokensIn"] or 0
+            metrics["tokensOutTotal"] += call["tokensOut"] or 0
+            metrics["costUsdTotal"] += call["costUsd"] or 0
+        metrics["toolCounts"] = dict(Counter(end["tool"] for end in self._ends if end["tool"]))
+        return metrics
+
+    def _value(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        value = json_text.decode(event.data.value)
+        self.record.eval_values.append(capped_value(value, thread_id, t_ms))
+
+    def _output(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        value = json_text.decode(event.data.value)
+        self.record.eval_outputs.append(capped_value(value, thread_id, t_ms))
+
+    def _agent_end(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        self._fallbacks.see_end(event.data, thread_id, t_ms)
+
+    def _thread(self, event: Event, _: str | None, t_ms: int) -> None:
+        data = event.data
+        thread_id = json_text.as_text(data.thread_id)
+        parent = None if data.parent_thread_id is None else json_text.as_text(data.parent_thread_id)
+        self._fallbacks.see_thread(thread_id, parent)
+        self.record.threads.append(
+            {
+                "threadId": thread_id,
+                "threadType": "subthread" if data.thread_type == "subthread" else "thread",
+                "parentThreadId": parent,
+                "label": fields.text(data.label),
+                "session": fields.text(data.session),
+                "hidden": bool(data.hidden),
+                "createdAtMs": t_ms,
+            }
+        )
+
+    def _completion(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        data = event.data
+        self._fallbacks.see_completion(data, thread_id, t_ms)
+        entry = _entry(event, thread_id, t_ms)
+        entry["kind"] = "llm"
+        entry["model"] = fields.model_name(data.model)
+        entry["tools"] = _tool_names(data.tools)
+        entry["durationMs"] = fields.number(data.time_taken)
+        entry["costUsd"] = fields.number(fields.member(data.cost, "totalCost")) or None
+        entry["tokensIn"] = fields.number(fields.member(data.usage, "inputTokens")) or None
+        entry["tokensOut"] = fields.number(fields.member(data.usage, "outputTokens")) or None
+        self._llm_calls.append(entry)
+
+    def _tool_start(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        entry = _entry(event, thread_id, t_ms)
+        entry["kind"] = "tool_start"
+        entry["tool"] = fields.text(event.data.tool_name) or ""
+        entry["argsPreview"] = preview(json_text.decode(event.data.args), self._preview_chars)
+        entry["model"] = fields.model_name(event.data.model) or None
+        self._starts.append(entry)
+        if event.span_id is not None:
+            self._running[event.span_id] = entry
+
+    def _tool_end(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        self._running.pop(event.span_id or "", None)
+        entry = _entry(event, thread_id, t_ms)
+        entry["kind"] = "tool_end"
+        entry["tool"] = fields.text(event.data.tool_name) or ""
+        entry["outputPreview"] = preview(json_text.decode(event.data.output), self._preview_chars)
+        entry["durationMs"] = fields.number(event.data.time_taken)
+        self._ends.append(entry)
+
+    def _error(self, event: Event, _: str | None, t_ms: int) -> None:
+        kind = fields.text(event.data.error_type) or "Error"
+        message = fields.text(event.data.message) or ""
+        self.record.errors.append(
+            {"tMs": t_ms, "errorType": kind, "message": message, "spanId": event.span_id}
+        )
+        # Agency writes no toolCall for a tool that failed, only this.
+        if kind == "toolError" and (start := self._running.pop(event.span_id or "", None)):
+            entry = _entry(event, start["threadId"], t_ms)
+            entry["kind"] = "tool_end"
+            entry["tool"] = start["tool"]
+            entry["outputPreview"] = ""
+            entry["durationMs"] = t_ms - start["tMs"]
+            entry["error"] = message
+            self._ends.append(entry)
+
+    def _interrupt(self, event: Event, _: str | None, t_ms: int) -> None:
+        if isinstance(event.data.interrupt_id, str):
+            self._interrupts.append((t_ms, event.data))
+
+
+def _entry(event: Event, thread_id: str | None, t_ms: int) -> RecordEvent:
+    return {
+        "tMs": t_ms,
+        "threadId": thread_id,
+        "spanId": event.span_id,
+        "parentSpanId": event.parent_span_id,
+    }
+
+
+def _tool_names(tools: msgspec.Raw) -> list[str]:
+    try:
+        # Skips each tool's schema, which is most of the text.
+        names = [tool.name for tool in _tools_decoder.decode(tools) or ()]
+    except msgspec.DecodeError:
+        names = [fields.member(tool, "name") for tool in fields.items(tools)]
+    return [name for name in names if isinstance(name, str)]
+
+
+_HANDLERS: dict[str, Callable[[_Builder, Event, str | None, int], None]] = {
+    "evalValueRecorded": _Builder._value,
+    "evalInputRecorded": _Builder._value,
+    "evalOutputRecorded": _Builder._output,
+    "agentEnd": _Builder._agent_end,
+    "threadCreated": _Builder._thread,
+    "promptCompletion": _Builder._completion,
+    "toolCallStart": _Builder._tool_start,
+    "toolCall": _Builder._tool_end,
+    "error": _Builder._error,
+    **dict.fromkeys(interrupts.EVENT_TYPES, _Builder._interrupt),
+}

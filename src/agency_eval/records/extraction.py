@@ -1,0 +1,25 @@
+"""`agency eval extract`."""
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath, check_writable, write_json
+from agency_eval.records.builder import build_record
+from agency_eval.records.clipping import DEFAULT_PREVIEW_CHARS
+from agency_eval.records.record import StatelogEvalRecord
+
+
+def extract(
+    statelog: StrPath,
+    *,
+    out: StrPath | None = None,
+    preview_chars: int = DEFAULT_PREVIEW_CHARS,
+    compact: bool = False,
+) -> StatelogEvalRecord:
+    """Turn a statelog into an eval record, and write it to `out` if that is given."""
+    if preview_chars < 0:
+        raise InputError("--preview-chars can't be negative. Use 0 to keep whole values.")
+    if out is not None:
+        check_writable(out, inputs=[statelog])
+    record = build_record(statelog, preview_chars)
+    if out is not None:
+        write_json(out, record, indent=0 if compact else 2)
+    return record

@@ -1,0 +1,37 @@
+"""What a record says was asked and answered, as the text that a judge or a check sees."""
+
+from agency_eval.core import json_text
+from agency_eval.records.record import StatelogEvalRecord, StatelogEvalValue
+
+
+def final_output(record: StatelogEvalRecord) -> StatelogEvalValue | None:
+    return record.eval_outputs[-1] if record.eval_outputs else None
+
+
+def response_text(record: StatelogEvalRecord) -> str | None:
+    """The final output as text, or None when there is no output."""
+    output = final_output(record)
+    return None if output is None else value_text(output.value)
+
+
+def task_text(record: StatelogEvalRecord) -> str | None:
+    return "\n\n".join(value_text(entry.value) for entry in record.eval_values) or None
+
+
+def value_text(value: object) -> str:
+    return json_text.well_formed(json_text.as_text(value))
+
+
+def failure_message(record: StatelogEvalRecord) -> str | None:
+    """The error, if the final output is the object that an Agency node returns when it throws."""
+    output = final_output(record)
+    match output and output.value:
+        case {"__type": "resultType", "success": False, **rest}:
+            return value_text(rest.get("error") or "the agent returned a failure")
+    return None
+
+
+def total_cost(record: StatelogEvalRecord) -> float | None:
+    """The cost in dollars, or None unless the record has LLM calls and each has a cost."""
+    costs = [event.get("costUsd") for event in record.events if event.get("kind") == "llm"]
+    return record.metrics["costUsdTotal"] if costs and None not in costs else None

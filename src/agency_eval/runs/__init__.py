@@ -1,0 +1,1 @@
+"""Suites, agents, executing them, and run directories."""

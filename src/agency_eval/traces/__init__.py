@@ -1,0 +1,1 @@
+"""Statelog events: their types, writing them, and streaming them back."""

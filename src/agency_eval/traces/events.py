@@ -1,0 +1,61 @@
+"""One line of a statelog, as it is read."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Raw
+
+NULL = Raw(b"null")
+
+
+class EventData(msgspec.Struct, rename="camel", gc=False):
+    """The fields that any reader needs, from every type of event.
+
+    Fields that can be large stay `Raw` until `json_text.decode` is called on them. The rest are
+    `Any`, since an event type that we don't know may use the same name for something else.
+    """
+
+    type: str
+    timestamp: Annotated[datetime, msgspec.Meta(tz=True)]
+    thread_id: Any = None
+    time_taken: Any = None
+    # evalValueRecorded, evalOutputRecorded, agentEnd
+    value: Raw = NULL
+    result: Raw = NULL
+    # threadCreated
+    thread_type: Any = None
+    parent_thread_id: Any = None
+    label: Any = None
+    session: Any = None
+    hidden: Any = None
+    # promptCompletion
+    model: Any = None
+    messages: Raw = NULL
+    completion: Raw = NULL
+    tools: Raw = NULL
+    usage: Any = None
+    cost: Any = None
+    # toolCallStart, toolCall
+    tool_name: Any = None
+    args: Raw = NULL
+    output: Raw = NULL
+    # interruptThrown, handlerDecision, interruptResolved
+    interrupt_id: Any = None
+    interrupt: Raw = NULL
+    outcome: Any = None
+    resolved_by: Any = None
+    # error
+    error_type: Any = None
+    message: Any = None
+
+
+class Event(msgspec.Struct, gc=False):
+    trace_id: str
+    data: EventData
+    format_version: int = 1
+    span_id: str | None = None
+    parent_span_id: str | None = None
+
+
+RAW_FIELDS = ("value", "result", "messages", "completion", "tools", "args", "output", "interrupt")

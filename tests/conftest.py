@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED = Path(os.environ.get("AGENCY_EVAL_SHARED", ROOT.parent / "shared")).resolve()
+SERVICE_PREFIXES = (
+    "AGENCY_",
+    "ANTHROPIC_",
+    "AZURE_",
+    "GEMINI_",
+    "GOOGLE_",
+    "OLLAMA_",
+    "OPENAI_",
+    "OPENROUTER_",
+    "OTEL_",
+)
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test runs in its own folder, with its own cache and none of the user's keys."""
+    for name in os.environ:
+        if name.startswith(SERVICE_PREFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AGENCY_EVAL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shared():
+    """The folder of Agency's own files and public data, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip(f"{SHARED} is absent; set AGENCY_EVAL_SHARED to the corpus and data folder")
+    return SHARED
+
+
+AGENCY_EVAL = [str(Path(sys.executable).with_name("agency")), "eval"]
+
+
+@pytest.fixture
+def cli():
+    """Runs the installed `agency eval` in a real process, and refuses a traceback."""
+
+    def run(*args, env=None, **options):
+        done = subprocess.run(
+            [*AGENCY_EVAL, *map(str, args)],
+            capture_output=True,
+            encoding="utf-8",
+            env=os.environ | (env or {}),
+            timeout=300,
+            **options,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
