@@ -6,6 +6,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from agency_eval import ScriptedModel
+from tests.support.server import Server, prefers_good
+
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("AGENCY_EVAL_SHARED", ROOT.parent / "shared")).resolve()
 SERVICE_PREFIXES = (
@@ -68,3 +71,22 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback service that is the default judge, and that prefers responses saying "good"."""
+    with Server() as running:
+        for name, value in running.env.items():
+            monkeypatch.setenv(name, value)
+        yield running
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("agency_eval.models.retry.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def model():
+    return ScriptedModel(prefers_good)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+import msgspec
+
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.limits import MAX_FILE_BYTES, MAX_LINE_BYTES, MEGABYTE
@@ -83,17 +85,19 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
         ) from None
 
 
-def write_atomic(path: StrPath, data: bytes) -> None:
+def write_atomic(path: StrPath, data: bytes | Iterable[bytes]) -> None:
     """Replace `path` with `data`. A reader sees the old file or the new one, never a part."""
+    parts = [data] if isinstance(data, bytes) else data
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A device or a pipe, such as /dev/null, must be written to and not replaced.
-            Path(path).write_bytes(data)
+            with open(path, "wb") as file:
+                file.writelines(parts)
             return
         target = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
         with _scratch_beside(target) as scratch:
             with open(scratch, "xb") as file:
-                file.write(data)
+                file.writelines(parts)
             os.replace(scratch, target)
     except OSError as error:
         raise UnfinishedError(
@@ -101,8 +105,8 @@ def write_atomic(path: StrPath, data: bytes) -> None:
         ) from None
 
 
-def write_json(path: StrPath, value: object, *, indent: int = 2) -> None:
-    write_atomic(path, json_text.encode(value, indent=indent))
+def write_json(path: StrPath, value: msgspec.Struct, *, compact: bool = False) -> None:
+    write_atomic(path, json_text.encode(value) if compact else json_text.indented_parts(value))
 
 
 @contextlib.contextmanager

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import re
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +14,7 @@ from agency_eval.core.limits import MAX_NESTING
 T = TypeVar("T")
 
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+_ITEMS_A_PART = 200
 _encoder = msgspec.json.Encoder()
 
 
@@ -46,6 +49,24 @@ def encode(value: object, *, indent: int = 0) -> bytes:
         text = json.dumps(finite, ensure_ascii=False, indent=indent or None, separators=separators)
         return text.encode("utf-8", "backslashreplace")
     return msgspec.json.format(data, indent=indent) if indent else data
+
+
+def indented_parts(value: msgspec.Struct) -> Iterator[bytes]:
+    """`encode(value, indent=2)` in pieces, so that a long list is never all in memory as text."""
+    members = msgspec.structs.asdict(value)
+    long = {k: v for k, v in members.items() if isinstance(v, list) and len(v) > _ITEMS_A_PART}
+    if not long:
+        yield encode(value, indent=2)
+        return
+    mark = os.urandom(16).hex()
+    outline = encode(msgspec.structs.replace(value, **{key: [mark] for key in long}), indent=2)
+    *befores, end = outline.split(f'\n    "{mark}"'.encode())
+    for before, items in zip(befores, long.values(), strict=True):
+        yield before
+        for start in range(0, len(items), _ITEMS_A_PART):
+            part = encode(items[start : start + _ITEMS_A_PART], indent=2)[1:-2]
+            yield (b"," if start else b"") + part.replace(b"\n", b"\n  ")
+    yield end
 
 
 def check_nesting(value: object) -> None:

@@ -22,7 +22,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     judge_options: dict[str, Any] = {}
     judge_instructions: str | None = None
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
-    call_timeout: Annotated[float, Meta(gt=0)] = 300
+    call_timeout: Annotated[float, Meta(gt=0)] = 120
     cache: bool = True
     max_calls: Annotated[int, Meta(ge=0)] | None = None
     max_cost: Annotated[float, Meta(ge=0)] | None = None

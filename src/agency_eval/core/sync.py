@@ -1,9 +1,9 @@
-"""The plain form of work that is written once, async."""
+"""Async plumbing: the plain form of work that is written async, and ending groups of tasks."""
 
 import asyncio
 import contextvars
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,6 +21,21 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     wrapper.__name__ = wrapper.__qualname__ = function.__name__.removesuffix("_async")
     return wrapper
+
+
+async def finish_all(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Every call runs to its end even if another fails, since it may already be paid for."""
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results  # type: ignore[return-value]
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _loop_is_running() -> bool:

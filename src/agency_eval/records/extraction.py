@@ -21,5 +21,5 @@ def extract(
         check_writable(out, inputs=[statelog])
     record = build_record(statelog, preview_chars)
     if out is not None:
-        write_json(out, record, indent=0 if compact else 2)
+        write_json(out, record, compact=compact)
     return record

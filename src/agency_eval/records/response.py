@@ -3,6 +3,8 @@
 from agency_eval.core import json_text
 from agency_eval.records.record import StatelogEvalRecord, StatelogEvalValue
 
+UNTIMED = "the source gave no times, so every duration is 0."
+
 
 def final_output(record: StatelogEvalRecord) -> StatelogEvalValue | None:
     return record.eval_outputs[-1] if record.eval_outputs else None
@@ -35,3 +37,15 @@ def total_cost(record: StatelogEvalRecord) -> float | None:
     """The cost in dollars, or None unless the record has LLM calls and each has a cost."""
     costs = [event.get("costUsd") for event in record.events if event.get("kind") == "llm"]
     return record.metrics["costUsdTotal"] if costs and None not in costs else None
+
+
+def total_tokens(record: StatelogEvalRecord) -> float | None:
+    """Tokens in and out, or None unless the record has LLM calls and each has a count."""
+    calls = [event for event in record.events if event.get("kind") == "llm"]
+    if calls and all(call.get("tokensIn") or call.get("tokensOut") for call in calls):
+        return record.metrics["tokensInTotal"] + record.metrics["tokensOutTotal"]
+    return None
+
+
+def duration_ms(record: StatelogEvalRecord) -> float | None:
+    return None if UNTIMED in record.warnings else record.duration_ms

@@ -1,6 +1,7 @@
 """Which trace, thread and span the running code records into."""
 
 import contextlib
+import functools
 import itertools
 import os
 import threading
@@ -105,7 +106,17 @@ def open_ambient_trace() -> None:
         _ambient = _start(Trace([Writer(path, trace_id, fresh=not shared_id)], None))
 
 
+@functools.cache
+def watch_spans() -> None:
+    """With the `otel` extra, frameworks' LLM and tool spans are recorded too."""
+    with contextlib.suppress(ImportError):
+        from agency_eval.traces.spans import live
+
+        live.install(current)
+
+
 def _start(trace: Trace) -> Scope:
+    watch_spans()
     scope = Scope(trace, TOP_THREAD, new_id(), None)
     scope.record({"type": "agentStart"})
     scope.record({"type": "threadCreated", "threadId": TOP_THREAD, "threadType": "thread"})

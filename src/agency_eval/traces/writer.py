@@ -42,6 +42,7 @@ class Writer:
 
     def __init__(self, path: str, trace_id: str, *, fresh: bool) -> None:
         self.trace_id = trace_id
+        self.has_output = False
         self._lock = threading.RLock()
         try:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -55,6 +56,7 @@ class Writer:
 
     def write(self, span_id: str | None, parent_span_id: str | None, data: dict[str, Any]) -> None:
         line = event_line(self.trace_id, span_id, parent_span_id, data)
+        self.has_output |= data["type"] == "evalOutputRecorded"
         with self._lock:
             while line and not self._file.closed:
                 line = line[self._file.write(line) :]

@@ -1,0 +1,72 @@
+"""Files that people write by hand: JSON, JSON Lines or YAML, and the keys in them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath, read_lines, read_text
+from agency_eval.core.limits import MAX_SUITE_BYTES
+from agency_eval.core.messages import nearest_hint
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+def read_document(path: StrPath) -> Any:
+    """The value in a YAML file, or in a JSON file of any other name."""
+    text = read_text(path, MAX_SUITE_BYTES)
+    try:
+        if Path(path).suffix.lower() in (".yaml", ".yml"):
+            from agency_eval.core.yaml_text import parse_yaml
+
+            return parse_yaml(text)
+        value = json_text.decode(text)
+        json_text.check_nesting(value)
+        return value
+    except ValueError as error:
+        raise InputError(f"{path}: can't be read: {error}. Fix the file.") from None
+
+
+def read_json_lines(path: StrPath) -> Iterator[tuple[str, Any]]:
+    """Each line's value, after the words that name its place."""
+    for number, line in read_lines(path):
+        place = f"{path}, line {number}"
+        try:
+            value = json_text.decode(line)
+            json_text.check_nesting(value)
+        except ValueError as error:
+            if not line.decode("utf-8-sig", "replace").strip():
+                continue
+            cause = getattr(error, "msg", str(error)).removesuffix(" at")
+            raise InputError(f"{place}: not JSON: {cause}. Write one JSON object a line.") from None
+        yield place, value
+
+
+def convert(value: Any, kind: type[S], place: str) -> S:
+    """`value` as a struct. A key that it forbids is answered with the nearest one that it has."""
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        unknown = re.match(r"Object contains unknown field `(.*?)`", str(error), re.S)
+        if unknown is None:
+            raise InputError(f"{place}: {error}. Fix that value.") from None
+        known = _keys(msgspec.inspect.type_info(kind), nested=" - at " in str(error))
+        hint = nearest_hint(unknown[1], list(dict.fromkeys(known)))
+        raise InputError(f"{place}: unknown key {unknown[1]!r}. {hint}") from None
+
+
+def _keys(info: msgspec.inspect.Type, nested: bool) -> Iterator[str]:
+    if isinstance(info, msgspec.inspect.StructType):
+        for field in info.fields:
+            yield from _keys(field.type, nested=False) if nested else [field.encode_name]
+    elif isinstance(info, msgspec.inspect.UnionType):
+        for member in info.types:
+            yield from _keys(member, nested)
+    elif isinstance(info, msgspec.inspect.ListType):
+        yield from _keys(info.item_type, nested)
+    elif isinstance(info, msgspec.inspect.Metadata):
+        yield from _keys(info.type, nested)

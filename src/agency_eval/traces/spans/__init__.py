@@ -1,0 +1,1 @@
+"""Other tools' spans as statelog events, live or from a file."""

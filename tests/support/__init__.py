@@ -1,0 +1,1 @@
+"""Servers and files that the tests and the benchmarks share."""
