@@ -1,0 +1,97 @@
+"""What a check says, and what comes of it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from agency_eval.core import json_text
+
+_Text = Annotated[str, Meta(min_length=1)]
+_Count = Annotated[int, Meta(ge=0)]
+_Amount = Annotated[float, Meta(ge=0)]
+
+
+class _Strict(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class ToolPattern(_Strict):
+    """Calls of a tool. `args` need only be among the call's arguments."""
+
+    name: _Text
+    args: dict[str, Any] | None = None
+
+
+class CountedToolPattern(ToolPattern):
+    """Calls of a tool, and how many there must be. At least one, if no count is given."""
+
+    times: _Count | None = None
+    min_times: _Count | None = None
+    max_times: _Count | None = None
+
+
+class InterruptPattern(_Strict):
+    """An interrupt of this kind, whose message contains this text, and that ended this way."""
+
+    kind: str | None = None
+    message: str | None = None
+    outcome: Literal["approved", "rejected", "propagated", "passed", "unresolved"] | None = None
+
+
+class Check(_Strict, kw_only=True):
+    """One assertion. Set exactly one field."""
+
+    equals: Any = UNSET
+    equals_expected: Literal[True] | UnsetType = UNSET
+    contains: _Text | UnsetType = UNSET
+    not_contains: _Text | UnsetType = UNSET
+    matches: _Text | UnsetType = UNSET
+    json_schema: dict[str, Any] | UnsetType = UNSET
+    tool_called: _Text | CountedToolPattern | UnsetType = UNSET
+    tool_not_called: _Text | ToolPattern | UnsetType = UNSET
+    tool_order: Annotated[list[_Text], Meta(min_length=1)] | UnsetType = UNSET
+    no_errors: Literal[True] | UnsetType = UNSET
+    no_unfinished_tools: Literal[True] | UnsetType = UNSET
+    interrupt: _Text | InterruptPattern | UnsetType = UNSET
+    max_cost_usd: _Amount | UnsetType = UNSET
+    max_tokens: _Count | UnsetType = UNSET
+    max_llm_calls: _Count | UnsetType = UNSET
+    max_duration_ms: _Amount | UnsetType = UNSET
+    python: Annotated[Any, Meta(extra_json_schema={"type": "string"})] = UNSET
+
+    def __post_init__(self) -> None:
+        if sum(value is not UNSET for value in msgspec.structs.astuple(self)) != 1:
+            raise ValueError("a check has exactly one key; write each as an item of the list")
+        if self.matches is not UNSET:
+            try:
+                re.compile(self.matches)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"`matches` is no regular expression: {error}") from None
+        if not (self.python is UNSET or callable(self.python) or isinstance(self.python, str)):
+            raise ValueError("`python` is written FILE.py:FUNCTION")
+
+    @property
+    def rule(self) -> tuple[str, Any]:
+        """The name and value of the field that is set."""
+        fields = zip(self.__struct_fields__, msgspec.structs.astuple(self), strict=True)
+        return next(field for field in fields if field[1] is not UNSET)
+
+    @property
+    def label(self) -> str:
+        if callable(self.python):
+            return f"python {getattr(self.python, '__name__', 'function')}"
+        key, _, value = json_text.encode(self).decode()[2:-1].partition('":')
+        return key if value == "true" and key != "equals" else f"{key} {value}"
+
+
+Status = Literal["passed", "failed", "unknown"]
+
+
+class CheckResult(msgspec.Struct, omit_defaults=True):
+    """`unknown` means that the check lacked its data. It never counts as a pass."""
+
+    check: str
+    status: Status
+    detail: str = ""
