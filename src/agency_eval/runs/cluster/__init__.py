@@ -1,0 +1,1 @@
+"""Running inputs on a Dask cluster. Needs the `cluster` extra."""

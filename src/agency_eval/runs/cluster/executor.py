@@ -1,0 +1,191 @@
+"""The caller's side of a cluster run."""
+
+import asyncio
+import contextlib
+import importlib.metadata
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import distributed
+import msgspec
+
+from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
+from agency_eval.core.messages import one_line
+from agency_eval.runs import layout
+from agency_eval.runs.agents import Agent, CommandAgent
+from agency_eval.runs.cluster import remote
+from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
+from agency_eval.runs.execution.job import Job
+from agency_eval.runs.file_sets import all_files
+from agency_eval.runs.plan import Plan
+from agency_eval.runs.writing import Outcome, clear_input, finish_input
+
+_PACKAGE = "agency-eval"
+_CONNECT_SECONDS = 10
+_SECONDS_WITHOUT_WORKERS = 120
+
+
+class ClusterExecutor:
+    def __init__(self, address: str, plan: Plan, parallel: int | None) -> None:
+        if plan.shared_cwd:
+            raise InputError(
+                "--cwd can't be used with --cluster, whose workers share no folder. Use `files`."
+            )
+        self._address = address
+        self._plan = plan
+        self._parallel = parallel
+        self._name = f"agency-eval-{os.urandom(8).hex()}"
+        self._client: Any = None
+        self._threads, self._counted_at, self._had_workers_at = 0, 0.0, time.monotonic()
+        self._checked: set[str] = set()
+
+    async def start(self) -> None:
+        plugin = _agent_plugin(self._plan)
+        try:
+            self._client = await distributed.Client(
+                self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"--cluster {self._address}: no Dask scheduler answers ({one_line(str(error))}). "
+                "Check the address, and that `dask scheduler` is running."
+            ) from None
+        try:
+            await self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"{self._address} has no workers. Start some with `dask worker {self._address}`."
+            ) from None
+        await self.capacity()
+        try:
+            version = await self._client.run_on_scheduler(importlib.metadata.version, _PACKAGE)
+        except ImportError as error:
+            version = error
+        _require_our_version("the scheduler", version)
+        await self._client.register_plugin(
+            remote.CleanUp(self._name, self._client.id), name=self._name
+        )
+        await self._client.register_plugin(plugin, name=self._name)
+        for worker, start in [
+            (worker, self._submit(remote.start_agent, workers=[worker], allow_other_workers=True))
+            for worker in self._checked
+        ]:
+            try:
+                await start
+            except InputError as error:
+                raise InputError(f"on the worker {worker}: {error}") from None
+
+    async def capacity(self) -> int:
+        now = time.monotonic()
+        if now - self._counted_at > 1:
+            try:
+                threads: dict[str, int] = await self._client.nthreads()
+                if joined := list(threads.keys() - self._checked):
+                    await self._check_workers(joined)
+            except (OSError, AttributeError) as error:  # Dask drops its connection once closed.
+                raise self._lost(error) from None
+            self._threads, self._counted_at = sum(threads.values()), now
+            if threads:
+                self._had_workers_at = now
+            elif now - self._had_workers_at > _SECONDS_WITHOUT_WORKERS:
+                raise self._lost("it has no workers left")
+        return self._parallel or max(1, self._threads)
+
+    async def run(self, job: Job) -> Outcome:
+        folder, files = Path(job.folder), None
+        if job.files:
+            seed = Path(job.files)
+            files = await asyncio.to_thread(
+                pack, seed, (n for n in all_files(seed) if may_travel(seed, n))
+            )
+        outcome: Outcome
+        try:
+            outcome, bundle = await self._submit(
+                remote.run_on_worker,
+                msgspec.structs.replace(job, folder=folder.name, files=None),
+                files,
+            )
+        except distributed.KilledWorker:
+            outcome, bundle = Outcome(remote.LOST), None
+        except AgencyEvalError as error:
+            raise UnfinishedError(f"on a worker: {error}") from None
+        except (Exception, distributed.client.FutureCancelledError) as error:
+            raise self._lost(error) from None
+        _store(folder, job, outcome, bundle)
+        return outcome
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            # The scheduler's plugin does the same, but only after we have gone.
+            with contextlib.suppress(Exception):
+                await asyncio.wait_for(client.run_on_scheduler(remote.remove_run, self._name), 1.5)
+            await client.close()
+
+    def _submit(self, function: Any, *args: Any, **options: Any) -> Any:
+        return self._client.submit(function, self._name, *args, pure=False, **options)
+
+    async def _check_workers(self, workers: list[str]) -> None:
+        versions = await self._client.run(
+            importlib.metadata.version, _PACKAGE, workers=workers, on_error="return"
+        )
+        for worker, version in versions.items():
+            if not isinstance(version, OSError):  # That one has just left.
+                _require_our_version(f"the worker {worker}", version)
+                self._checked.add(worker)
+
+    def _lost(self, cause: object) -> UnfinishedError:
+        return UnfinishedError(
+            f"the cluster at {self._address} failed: {one_line(str(cause), 200)}. "
+            f"Once it is back, go on with --resume {self._plan.config.run_id}."
+        )
+
+
+def _require_our_version(machine: str, version: object) -> None:
+    ours = importlib.metadata.version(_PACKAGE)
+    if version != ours:
+        has = f"has {_PACKAGE} {version}" if isinstance(version, str) else f"lacks {_PACKAGE}"
+        raise InputError(
+            f"{machine} {has}. Install version {ours} there, with the `cluster` extra."
+        )
+
+
+def _agent_plugin(plan: Plan) -> remote.AgentPlugin:
+    """The agent's folder keeps its place under the current one, so relative paths still hold."""
+    agent: Agent = plan.agent
+    folder = Path(agent.folder)
+    root = Path(agent.start_folder) if folder.is_relative_to(agent.start_folder) else folder
+    names = [
+        str((folder / name).relative_to(root))
+        for name in plan.agent_files
+        if may_travel(folder, name)
+    ]
+    if isinstance(agent, CommandAgent):
+        paths = (os.path.abspath(os.path.join(agent.start_folder, word)) for word in agent.words)
+        words = (
+            f"./{os.path.relpath(path, root)}"
+            if "/" in word and os.path.relpath(path, root) in names
+            else word
+            for word, path in zip(agent.words, paths, strict=True)
+        )
+        agent = msgspec.structs.replace(agent, words=tuple(words))
+    agent = msgspec.structs.replace(agent, folder=str(folder.relative_to(root)), start_folder=".")
+    return remote.AgentPlugin(agent, pack(root, names))
+
+
+def _store(folder: Path, job: Job, outcome: Outcome, bundle: bytes | None) -> None:
+    """Filled under another name first, so that a kill leaves the input whole or unfinished."""
+    arriving = folder.parent.parent / ".arriving"
+    shutil.rmtree(arriving, ignore_errors=True)
+    for name in (layout.AGENT, layout.WORKDIR):
+        (arriving / name).mkdir(parents=True)
+    if bundle is None:
+        (arriving / layout.INPUT).write_bytes(job.input_json.encode())
+        finish_input(arriving, None, outcome.error)
+    else:
+        unpack(bundle, arriving)
+    clear_input(folder)
+    arriving.rename(folder)

@@ -1,0 +1,105 @@
+"""Which files make up an agent or an input, and whether they have changed."""
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.limits import MEGABYTE
+
+_GENERATED_FOLDERS = ("__pycache__", "node_modules")
+_OUR_RESULTS = (".verdict.json", ".scores.json", ".ranking.json", ".statelog.jsonl", ".eval.json")
+# Model weights and the like are told apart by size and time, which needs no reading.
+_LARGEST_HASHED = 64 * MEGABYTE
+
+
+def agent_files(folder: Path, runs_dir: Path) -> list[str]:
+    """All under `folder` but dotfiles, what git ignores, environments, runs and their results."""
+    ignored = _ignored_by_git(folder)
+    files = []
+    for root, folders, names in os.walk(folder):
+        here = Path(root)
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".")
+            and name not in _GENERATED_FOLDERS
+            and here / name not in ignored
+            and here / name != runs_dir
+            and not _is_environment_or_run(here / name)
+        ]
+        files += [
+            (here / name).relative_to(folder).as_posix()
+            for name in names
+            if not name.startswith(".")
+            and not name.endswith(_OUR_RESULTS)
+            and here / name not in ignored
+            and os.path.isfile(here / name)
+            and os.access(here / name, os.R_OK)
+        ]
+    return sorted(files)
+
+
+def file_digest(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > _LARGEST_HASHED:
+        return hashlib.sha256(f"{status.st_size} {status.st_mtime_ns}".encode()).hexdigest()
+    return _content_digest(path)
+
+
+def folder_digest(folder: Path) -> str:
+    total = hashlib.sha256()
+    try:
+        for name in sorted(all_files(folder)):
+            total.update(os.fsencode(name) + b"\0" + _content_digest(folder / name).encode())
+    except OSError as error:
+        raise InputError(
+            f"{error.filename}: {error.strerror}. Make it readable or remove it."
+        ) from None
+    return total.hexdigest()
+
+
+def all_files(folder: Path) -> Iterator[str]:
+    for root, _, names in os.walk(folder):
+        paths = (Path(root, name) for name in names)
+        yield from (path.relative_to(folder).as_posix() for path in paths if path.is_file())
+
+
+def _content_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_environment_or_run(folder: Path) -> bool:
+    def has(name: str) -> bool:
+        return os.path.exists(folder / name)
+
+    return (
+        has("pyvenv.cfg")
+        or has("conda-meta")
+        or (has("config.json") and has("inputs") and _is_run(folder))
+    )
+
+
+def _is_run(folder: Path) -> bool:
+    with (folder / "config.json").open("rb") as file:
+        return b'"runId"' in file.read(64)
+
+
+def _ignored_by_git(folder: Path) -> set[Path]:
+    command = [
+        "git",
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ]
+    try:
+        listing = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):  # No git, or not a repository.
+        return set()
+    return {folder / os.fsdecode(name) for name in listing.split(b"\0") if name}

@@ -1,0 +1,1 @@
+"""Making a run out of results that another tool produced."""

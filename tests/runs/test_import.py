@@ -1,0 +1,199 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from agency_eval import InputError, check, import_run, judge
+from tests.support.files import read, write, write_lines
+
+
+def records(run="r"):
+    rows = read(f"{run}/summary.json")["inputs"]
+    return [read(Path(run, row["evalRecordPath"])) for row in rows]
+
+
+def test_two_spreadsheets_become_a_verdict_in_three_commands(cli, server):
+    write("old.csv", "Question,Answer\nOne?,bad\nTwo?,bad\n")
+    write("new.csv", "\ufeffResults;\r\nquestion;answer\r\nTwo?;good\r\n;\r\nOne?;\r\n")
+    for name in ("old", "new"):
+        done = cli(
+            "import",
+            f"{name}.csv",
+            "--out",
+            name,
+            "--goal",
+            "g",
+            "--task-column",
+            "question",
+            "--response-column",
+            "answer",
+        )
+        assert done.stdout == f"Imported 2 inputs into {name}\n"
+    assert cli("judge", "old", "new").stdout.startswith("Suite winner: B (A 0, B 1, ties 1)")
+    assert [
+        item["inputs"][1]["response"] for item in read("old.vs.new.verdict.json")["perInput"]
+    ] == ["", "good"]
+
+
+def test_a_suite_supplies_ids_goals_and_checks(model):
+    write(
+        "suite.json",
+        [
+            {
+                "id": "x",
+                "task": "One?",
+                "goal": "today",
+                "checks": [{"equals": 0}, {"maxDurationMs": 9}],
+            }
+        ],
+    )
+    import_run(write_lines("a.jsonl", [{"task": "One?", "response": 0}]), "a", inputs="suite.json")
+    import_run(write("b.csv", "id,response\nx,good\n"), "b", inputs="suite.json")
+    item = judge("a", "b", judge=model).per_input[0]
+    assert (item.input_id, item.goal, item.winner) == ("x", "today", "B")
+    assert [result.status for result in check("a").per_input[0].results] == ["passed", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("id,task,response\n1,a,b\n1,c,d\n", "line 3: the id '1' is repeated"),
+        ("task,answer\na,b\n", "--response-column"),
+        ("question,response\na,b\n", "--task-column"),
+        ("task,response\n", "holds no results"),
+    ],
+)
+def test_a_bad_table_leaves_nothing_behind(content, complaint):
+    with pytest.raises(InputError, match=complaint):
+        import_run(write("t.csv", content), "r", goal="g")
+    assert os.listdir() == ["t.csv"]
+
+
+def span(span_id, parent, start, end, status=0, **attributes):
+    pairs = [
+        {
+            "key": f"gen_ai.{key.replace('__', '.')}",
+            "value": {"intValue" if isinstance(value, int) else "stringValue": str(value)},
+        }
+        for key, value in attributes.items()
+    ]
+    times = {"startTimeUnixNano": str(start * 10**9), "endTimeUnixNano": end * 10**9}
+    return {
+        "traceId": "t",
+        "spanId": span_id,
+        "parentSpanId": parent,
+        "attributes": pairs,
+        "status": {"code": status},
+        **times,
+    }
+
+
+def export(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+SPANS = [
+    span("1", "", 1, 9, operation__name="invoke_agent", usage__input_tokens=7),
+    span("2", "1", 1, 2, status=2, operation__name="execute_tool", tool__name="search"),
+    span(
+        "3",
+        "1",
+        3,
+        8,
+        operation__name="chat",
+        usage__input_tokens=7,
+        prompt__0__role="user",
+        prompt__0__content="Hi",
+    ),
+    span("4", "3", 3, 8, request__model="m", usage__input_tokens=7, completion__0__content="Hello"),
+]
+
+
+def test_nested_and_repeated_spans_count_once():
+    import_run(write_lines("t.json", [export(*SPANS[2:]), export(*SPANS)]), "r", goal="g")
+    (record,) = records()
+    assert (
+        record["evalValues"][0]["value"],
+        record["evalOutputs"][0]["value"],
+        record["durationMs"],
+    ) == ("Hi", "Hello", 8000)
+    metrics = record["metrics"]
+    assert (
+        metrics["llmCalls"],
+        metrics["tokensInTotal"],
+        metrics["toolCounts"],
+        len(record["errors"]),
+    ) == (1, 7, {"search": 1}, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "answer", "tools", "figures"),
+    [
+        (
+            "genai_legacy_kagent",
+            "list all helm releases",
+            "There are two Helm",
+            {"helm_list_releases": 1},
+            (2, 4648, 129),
+        ),
+        (
+            "genai_pydantic_ai",
+            "Seattle",
+            "The current weather in Seattle",
+            {"get_weather": 1},
+            (2, 1251, 78),
+        ),
+        (
+            "genai_openai_agents",
+            "AMZN",
+            "",
+            {
+                "ask_research_specialist": 1,
+                "lookup_stock_price": 1,
+                "ask_math_specialist": 1,
+                "multiply_numbers": 2,
+            },
+            (8, 1870, 253),
+        ),
+        (
+            "openinference_openai_agents",
+            "What is 42 multiplied",
+            "The result of",
+            {"ask_math_specialist": 1, "multiply_numbers": 1, "divide_numbers": 2},
+            (5, 1228, 194),
+        ),
+        (
+            "openinference_langchain_rag",
+            "what was meta's revenue",
+            "Meta Platforms Inc.'s revenue",
+            {},
+            (1, 629, 19),
+        ),
+    ],
+)
+def test_other_tools_traces(shared, name, task, answer, tools, figures):
+    import_run(shared / f"data/traces/{name}.otlp.json", "r", goal="g")
+    (record,) = records()
+    metrics = record["metrics"]
+    assert task in record["evalValues"][0]["value"][:120]
+    assert record["evalOutputs"][0]["value"].startswith(answer)
+    assert (
+        metrics["toolCounts"],
+        metrics["llmCalls"],
+        metrics["tokensInTotal"],
+        metrics["tokensOutTotal"],
+    ) == (tools, *figures)
+
+
+def test_transcripts(shared):
+    import_run(shared / "data/traces/openai_chat_tool_calls.jsonl", "r", goal="g")
+    assert [(r["metrics"]["toolEnds"], len(r["evalOutputs"])) for r in records()] == [
+        (2, 1),
+        (1, 1),
+        (0, 1),
+        (1, 1),
+    ]
+    with pytest.warns(UserWarning, match="no response text"):
+        import_run(shared / "data/traces/openai_chat_function_call.jsonl", "old", goal="g")
+    called = {"name": "get_last_nday_stock_price", "args": {"symbol": "AMZN"}, "times": 1}
+    assert check("old", [{"toolCalled": called}]).per_input[0].results[0].status == "passed"
