@@ -35,7 +35,8 @@ class Model(Protocol):
     """A judge. Pass one as `judge=` to use your own.
 
     class HouseJudge:
-        name = "house:v2"  # Part of the cache key, so change it when the model changes.
+        name = "house"
+        identity = "v2"  # Optional. With it replies are cached, so change it with the model.
 
         async def reply(self, request: Request) -> Reply:
             return Reply(await ask(request.system, request.user, request.schema))
@@ -58,7 +59,37 @@ class ChoiceModel(Model, Protocol):
 
 
 class CallError(UnfinishedError):
-    """This request failed for good, as when it is too long. Other inputs go on."""
+    """This request failed for good, as when it is too long. Other inputs go on.
+
+    `paid` is a reply that was useless but still costs money.
+    """
+
+    def __init__(self, message: str, *, paid: Reply | None = None) -> None:
+        super().__init__(message)
+        self.paid = paid
+
+
+class TransientError(CallError):
+    """This attempt failed and another may succeed.
+
+    `wait` is the seconds that the service asked for, and `overloaded` lowers the concurrency.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        wait: float | None = None,
+        overloaded: bool = False,
+        paid: Reply | None = None,
+    ) -> None:
+        super().__init__(message, paid=paid)
+        self.wait = wait
+        self.overloaded = overloaded
+
+
+class RejectedError(CallError):
+    """The service turned this request down for a reason that may hold for every other too."""
 
 
 class StopError(UnfinishedError):
@@ -74,3 +105,9 @@ class Usage(msgspec.Struct, rename="camel", kw_only=True):
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     """None when the cost of any call is unknown."""
+
+    def add(self, reply: Reply) -> None:
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        if self.cost_usd is not None:
+            self.cost_usd = None if reply.cost_usd is None else self.cost_usd + reply.cost_usd

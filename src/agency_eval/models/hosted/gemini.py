@@ -1,0 +1,86 @@
+"""Google's generateContent."""
+
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from agency_eval.core import json_text
+from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, Completion, Ending, HostedModel
+from agency_eval.models.hosted.transport import PlainTransport
+from agency_eval.models.protocol import Request
+
+_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+_ENDINGS: dict[str | None, Ending] = {
+    "STOP": "done",
+    "MAX_TOKENS": "cut off",
+    "CONTINUATION": "cut off",
+    **dict.fromkeys(_REFUSALS, "refused"),
+}
+
+
+class _Part(msgspec.Struct):
+    text: str = ""
+    thought: bool = False
+
+
+class _Content(msgspec.Struct):
+    parts: list[_Part] = []
+
+
+class _Candidate(msgspec.Struct, rename="camel"):
+    content: _Content = msgspec.field(default_factory=_Content)
+    finish_reason: str | None = None
+
+
+class _Feedback(msgspec.Struct, rename="camel"):
+    block_reason: str | None = None
+
+
+class _Usage(msgspec.Struct, rename="camel"):
+    prompt_token_count: int | None = None
+    cached_content_token_count: int = 0
+    candidates_token_count: int = 0
+    thoughts_token_count: int = 0
+
+
+class _Body(msgspec.Struct, rename="camel"):
+    candidates: list[_Candidate] = []
+    prompt_feedback: _Feedback = msgspec.field(default_factory=_Feedback)
+    usage_metadata: _Usage = msgspec.field(default_factory=_Usage)
+
+
+class Gemini(HostedModel):
+    provider = "gemini"
+    price_list = "google"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    url_variable = "GOOGLE_GEMINI_BASE_URL"
+    default_url = "https://generativelanguage.googleapis.com"
+
+    def connect(self, key: str) -> PlainTransport:
+        return PlainTransport(self.url, {"x-goog-api-key": key})
+
+    def write(self, request: Request) -> tuple[str, dict[str, Any]]:
+        config: dict[str, Any] = {"maxOutputTokens": MAX_OUTPUT_TOKENS}
+        if request.schema:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
+        return f"/v1beta/models/{quote(self.model.removeprefix('models/'))}:generateContent", {
+            "systemInstruction": {"parts": [{"text": request.system}]},
+            "contents": [{"role": "user", "parts": [{"text": request.user}]}],
+            "generationConfig": config | self.options,
+        }
+
+    def read(self, body: bytes) -> Completion:
+        reply = json_text.decode_as(body, _Body)
+        usage, blocked = reply.usage_metadata, reply.prompt_feedback.block_reason
+        if not (reply.candidates or blocked):
+            raise ValueError("no candidates")
+        candidate = reply.candidates[0] if reply.candidates else _Candidate()
+        return Completion(
+            text="".join(part.text for part in candidate.content.parts if not part.thought),
+            ending="refused" if blocked else _ENDINGS.get(candidate.finish_reason, "broken"),
+            reason=blocked or candidate.finish_reason,
+            input_tokens=usage.prompt_token_count,
+            output_tokens=usage.candidates_token_count + usage.thoughts_token_count,
+            cache_read_tokens=usage.cached_content_token_count,
+        )

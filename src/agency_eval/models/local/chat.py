@@ -1,0 +1,40 @@
+"""Turning a request into tokens, so that users' text can never become a control token."""
+
+from typing import Any
+
+from agency_eval.models.protocol import Request
+
+
+class ChatFormat:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        # Some templates state today's date, which would change verdicts from day to day.
+        self._template = tokenizer.get_chat_template().replace("strftime_now(", '"unknown".format(')
+
+    def prompt(self, request: Request) -> list[int]:
+        tokens: list[int] = self._tokenizer.apply_chat_template(
+            [
+                {"role": "system", "content": request.system},
+                {"role": "user", "content": request.user},
+            ],
+            chat_template=self._template,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            sanitize_control_tokens=True,
+            return_dict=False,
+            tokenizer_kwargs={"verbose": False},
+        )
+        return tokens + self._encode(request.opening)
+
+    def next_token(self, opening: str, choice: str) -> int:
+        """The first token of `choice` when it follows `opening`."""
+        before, after = self._encode(opening), self._encode(opening + choice)
+        if after[: len(before)] != before or len(after) == len(before):
+            raise ValueError(f"its tokenizer joins {choice!r} to the text before it.")
+        return after[len(before)]
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
