@@ -1,0 +1,136 @@
+"""From samples to the verdict on one pair. docs/judging.md gives the rules."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import msgspec
+
+from agency_eval.judging.replies import Vote
+from agency_eval.models.protocol import CallError
+
+Winner = Literal["A", "B", "tie"]
+Order = Literal["AB", "BA"]
+Band = Literal["low", "medium", "high"]
+
+SIGN = {"A": 1, "B": -1, "tie": 0, None: 0}
+_TIE_ZONE = 10
+_MARK = re.compile(r"\[\[([AB])\]\]")
+_SWAPPED_LETTERS = "[Shown in the other order: its A is your B, and its B is your A.] "
+
+
+class Sample(msgspec.Struct, omit_defaults=True):
+    """One call. `winner` is in the user's letters whatever the order, and None if it failed."""
+
+    winner: Winner | None
+    confidence: int | float
+    reasoning: str
+    order: Order
+    error: str | None = None
+
+
+class Decision(msgspec.Struct):
+    winner: Winner
+    confidence: int | float
+    score: int | float
+    """From 100 for A to -100 for B."""
+    reasoning: str
+    samples: list[Sample] = []
+
+
+def band(confidence: float) -> Band:
+    return "low" if confidence < 50 else "medium" if confidence < 80 else "high"
+
+
+def sample_of(vote: Vote, order: Order) -> Sample:
+    letters = dict(zip("AB", order, strict=True))
+    # Only marks are safe to turn: a bare letter may be a side, or the "B" of "Plan B".
+    has_marks = _MARK.search(vote.explanation)
+    unmarked = r"\b(?i:response|answer|output)s? [AB]\b" if has_marks else r"\b[AB]\b"
+    if order == "BA" and re.search(unmarked, vote.explanation):
+        text = _SWAPPED_LETTERS + _MARK.sub(r"\1", vote.explanation)
+    else:
+        text = _MARK.sub(lambda mark: letters[mark[1]], vote.explanation)
+    winner = _winner(SIGN[vote.side] * (1 if order == "AB" else -1))
+    return Sample(winner, _tidy(vote.confidence), text, order)
+
+
+def decide(samples: list[Sample]) -> Decision:
+    """Raises CallError if an order that was tried has no vote."""
+    by_order = {
+        sample.order: [s for s in samples if s.order == sample.order and s.winner]
+        for sample in samples
+    }
+    for order, votes in by_order.items():
+        if not votes:
+            raise CallError(next(s.error or "" for s in samples if s.order == order))
+
+    def order_means(value: Callable[[Sample], float]) -> list[float]:
+        return [_mean([value(vote) for vote in votes]) for votes in by_order.values()]
+
+    leans = order_means(lambda vote: SIGN[vote.winner] * vote.confidence)
+    if min(leans) < 0 < max(leans):
+        score, reasoning = (
+            0.0,
+            "The two orders disagreed: the judge changed sides when the responses changed places.",
+        )
+    else:
+        score = _tidy(_mean(leans))
+        reasoning = _reasoning(samples, _winner(score))
+    tie_votes = _mean(order_means(lambda vote: vote.confidence * (vote.winner == "tie")))
+    return Decision(
+        _winner(score), _tidy(abs(score) or tie_votes), _tidy(score), reasoning, samples
+    )
+
+
+def decide_by_odds(log_odds_for_a: dict[Order, float]) -> Decision:
+    """Probabilities saturate, so the orders are averaged before they are turned into a score."""
+
+    def lean(log_odds: float) -> tuple[Winner, float]:
+        score = round(100 * math.tanh(log_odds / 2), 2)
+        return _winner(score if abs(score) > _TIE_ZONE else 0), score
+
+    samples = []
+    for order, log_odds in log_odds_for_a.items():
+        side, score = lean(log_odds)
+        samples.append(Sample(side, abs(score), f"Log-odds for A: {log_odds:+.2f}.", order))
+    winner, score = lean(_mean(list(log_odds_for_a.values())))
+    is_split = winner == "tie" and orders_disagree(samples)
+    reasoning = "The two orders disagreed." if is_split else ""
+    return Decision(winner, abs(score), score, reasoning, sorted(samples, key=lambda s: s.order))
+
+
+def orders_disagree(samples: Sequence[Sample]) -> bool | None:
+    """None unless both orders voted."""
+    leans: dict[Order, float] = {}
+    for sample in samples:
+        if sample.winner:
+            leans[sample.order] = (
+                leans.get(sample.order, 0) + SIGN[sample.winner] * sample.confidence
+            )
+    return leans["AB"] * leans["BA"] < 0 if len(leans) == 2 else None
+
+
+def _reasoning(samples: list[Sample], winner: Winner) -> str:
+    agreeing = [sample for sample in samples if sample.winner == winner and sample.reasoning]
+    clear = [sample for sample in agreeing if not sample.reasoning.startswith(_SWAPPED_LETTERS)]
+    if clear:
+        return max(clear, key=lambda sample: (sample.order == "AB", sample.confidence)).reasoning
+    if winner == "tie":
+        return "The judge preferred neither response overall."
+    return f"The judge preferred {winner}. Its own words are in the samples."
+
+
+def _winner(score: float) -> Winner:
+    return "A" if score > 0 else "B" if score < 0 else "tie"
+
+
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def _tidy(number: float) -> float:
+    """Without float noise, which could move a score across a threshold."""
+    rounded = round(float(number), 6)
+    return int(rounded) if rounded.is_integer() else rounded

@@ -1,0 +1,52 @@
+import pytest
+
+from agency_eval import InputError, ScriptedModel, score
+from tests.support.files import make_run, record, write
+from tests.support.server import prefers_good, section
+
+
+def test_one_record(cli, server):
+    done = cli("score", record("a.json", "good"), "--goal", "g", "--min-score", "95")
+    assert done.returncode == 1
+    assert done.stdout.startswith("Score: 90 of 100\n\nBy criterion:\n  goal  90 As it says.\n")
+
+
+def test_a_failed_agent_scores_0_and_a_failed_judge_nothing():
+    model = ScriptedModel(lambda request: "{}" if "q3" in request.user else prefers_good(request))
+    make_run("r", ["good", "good too", RuntimeError("boom"), "good"])
+    report = score("r", judge=model, min_score=50)
+    assert [item.score for item in report.per_input] == [90, 90, 0, None]
+    assert (report.mean, report.complete, report.passed) == (60, False, False)
+    assert score("r", judge=model, min_score=45).passed
+
+
+def test_a_run_gets_an_interval_and_its_worst_inputs(cli, server):
+    done = cli("score", make_run("r", ["good"] * 9 + ["bad"]))
+    assert done.stdout.startswith(
+        "Mean score: 83.0 of 100, "
+        "over 10 inputs (95% interval 67.2 to 98.8)\n\nWorst inputs:\n  q9  20"
+    )
+
+
+def test_a_rubric_weighs_its_criteria():
+    rubric = write(
+        "rubric.yaml", "- {name: right, description: Is it true?, weight: 3}\n- polite\n"
+    )
+    scores = {"right: Is it true?": 100, "polite": 0}
+    model = ScriptedModel(
+        lambda request: {"explanation": "So.", "score": scores[section(request.user, "Criterion")]}
+    )
+    item = score(record("a.json", "x"), rubric=rubric, judge=model).per_input[0]
+    assert (item.score, [(c.name, c.explanation) for c in item.criteria]) == (
+        75,
+        [("right", "So."), ("polite", "So.")],
+    )
+
+
+def test_bad_input_is_refused_before_any_call(model):
+    record("a.json", "x")
+    with pytest.raises(InputError, match="no goal"):
+        score("a.json", judge=model)
+    with pytest.raises(InputError, match="Did you mean 'weight'"):
+        score("a.json", rubric=write("r.json", [{"name": "x", "wieght": 2}]), judge=model)
+    assert model.requests == []
