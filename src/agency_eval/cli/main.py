@@ -22,6 +22,7 @@ COMMANDS = {
     "calibrate": ("calibrate", "Measure a judge against labelled pairs."),
     "report": ("report", "Write a result as HTML, Markdown or JUnit XML."),
     "import": ("import_run", "Make a run from a table, traces or transcripts."),
+    "schema": ("schema", "Print the JSON Schema of a suite."),
     "cache": ("cache", "Inspect or clear the cache of judge calls."),
 }
 
@@ -82,7 +83,8 @@ def _exit_code(group: click.Group) -> int:
         return 2
     except (click.Abort, KeyboardInterrupt):
         notice("Interrupted.")
-        return 130
+        # Everything is saved by now, and a local model's thread would hold up a normal exit.
+        os._exit(130)
     except AgencyEvalError as error:
         notice(f"Error: {error}")
         return error.exit_code

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from agency_eval.core.messages import Progress, printable
+from agency_eval.core.messages import printable
 
 
 def say(text: str = "") -> None:
@@ -17,28 +17,30 @@ def say(text: str = "") -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Progress | None]:
-    """A bar that appears with the first report of progress, and only on a terminal."""
+def progress_bar() -> Iterator[Callable[..., None] | None]:
+    """Gives a function of done, total and a label, or None when stderr is no terminal."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich import console, progress
 
     bar = progress.Progress(
-        progress.TextColumn(label),
-        progress.BarColumn(),
+        progress.BarColumn(bar_width=24),
         progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}", markup=False),
         progress.TimeRemainingColumn(),
         console=console.Console(stderr=True),
         transient=True,
     )
-    task = bar.add_task(label)
+    task = bar.add_task("")
 
-    def advance(done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total)
-        bar.start()
+    def update(done: int, total: int, label: str = "judged") -> None:
+        bar.update(task, completed=done, total=total, description=label)
+        if not bar.live.is_started:  # Not before, so that an early error stands alone.
+            bar.start()
 
     try:
-        yield advance
+        yield update
     finally:
-        bar.stop()
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+from agency_eval.cli import options
+from agency_eval.cli.results import exit_code, run_judging
+from agency_eval.judging.calibration import calibrate
+
+
+@click.command("calibrate")
+@click.argument("labels", metavar="FILE")
+@options.out_option
+@options.report_option
+@options.sampling_options
+@click.option(
+    "--judge",
+    metavar="PROVIDER:MODEL",
+    multiple=True,
+    help=f"Repeat to compare. {options.JUDGE_HELP}",
+)
+@options.model_options
+def command(labels: str, **flags: Any) -> int:
+    """Measure a judge against labelled pairs, each with id, goal, a, b and label (A, B or tie)."""
+    result = run_judging(calibrate, [labels], flags)
+    if result is None:
+        return 0
+    stopped = next((judge.stopped for judge in result.judges if judge.stopped), None)
+    return exit_code(
+        None, stopped, [why for judge in result.judges for why in judge.failed.values()], True
+    )

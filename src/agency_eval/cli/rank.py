@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from agency_eval.cli import options
+from agency_eval.cli.results import exit_code, run_judging
+from agency_eval.judging.ranking import rank
+
+
+@click.command("rank")
+@click.argument("runs", metavar="RUN RUN RUN...", nargs=-1, required=True)
+@options.suite_option
+@options.out_option
+@options.report_option
+@options.sampling_options
+@options.threshold_option
+@options.judge_option
+@options.model_options
+def command(runs: tuple[str, ...], **flags: Any) -> int:
+    """Rank run directories by judging every two of them on every input."""
+    ranking = run_judging(rank, runs, flags)
+    return 0 if ranking is None else exit_code(None, ranking.stopped, ranking.judge_failures, True)

@@ -1,0 +1,117 @@
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from agency_eval.cli.output import progress_bar, say
+from agency_eval.core.errors import InputError
+from agency_eval.core.messages import notice, one_line
+from agency_eval.reports.summary import dollars
+from agency_eval.runs import layout
+from agency_eval.runs.layout import RunSummary
+from agency_eval.runs.running import RunProgress, run
+
+
+def _unsupported(name: str, why: str, **kind: Any) -> Callable[[Any], Any]:
+    def refuse(_context: click.Context, _option: click.Parameter, value: object) -> None:
+        if value:
+            raise InputError(f"{name} is not supported: {why}")
+
+    return click.option(name, hidden=True, expose_value=False, callback=refuse, **kind)
+
+
+_COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
+
+
+@click.command("run")
+@click.option(
+    "--agent",
+    metavar="FILE[:FUNCTION]",
+    help="A Python agent; also MODULE:FUNCTION.  [default function: main]",
+)
+@click.option("--agent-cmd", metavar="COMMAND", help='Any program, as in "node agent.js {task}".')
+@click.option(
+    "--inputs", metavar="SUITE", help="A .json, .jsonl, .yaml or .csv file, or a directory."
+)
+@click.option("--goal", metavar="TEXT", help="Run one input, with this as its task and its goal.")
+@click.option("--run-id", metavar="ID", help="The run's folder name.  [default: the date and time]")
+@click.option(
+    "--runs-dir", metavar="DIR", default="runs", show_default=True, help="Where runs are kept."
+)
+@click.option(
+    "-n", "--parallel", type=int, help="Inputs at a time.  [default: 1, or all a cluster takes]"
+)
+@click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    help="For an input without timeoutSec.  [default: 60]",
+)
+@click.option("--cwd", metavar="DIR", help="One working directory for all inputs, not one each.")
+@click.option(
+    "--continue-on-error/--no-continue-on-error",
+    default=True,
+    help="Go on after a failure, or start no more inputs and exit 2.",
+)
+@click.option("--no-grade", is_flag=True, help="Allow inputs without a goal. A run never grades.")
+@click.option("--fresh-imports", is_flag=True, help="Import a Python agent again for each input.")
+@click.option(
+    "--resume",
+    metavar="[ID]",
+    is_flag=False,
+    flag_value="",
+    help="Run what this run has not finished.",
+)
+@click.option("--retry-failed", is_flag=True, help="Resume, and also run the failed inputs again.")
+@click.option(
+    "--cluster", metavar="ADDRESS", help="Run the inputs on this Dask scheduler's workers."
+)
+@_unsupported(
+    "--graders", "TypeScript graders can't run here. Use `checks` or `agency eval score`."
+)
+@_unsupported("--max-tool-call-rounds", _COMPILE_TIME)
+@_unsupported("--max-tool-result-chars", _COMPILE_TIME)
+@_unsupported("--strict", _COMPILE_TIME, is_flag=True)
+def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
+    """Run an agent over a suite, each input in a process and a folder of its own."""
+    if resume and run_id and resume != run_id:
+        raise InputError("--resume and --run-id name different runs. Give one id.")
+    with progress_bar() as bar:
+        show = bar and (lambda now: bar(now.done, now.total, _label(now)))
+        summary = run(run_id=resume or run_id, resume=resume is not None, on_progress=show, **flags)
+    has_stopped = summary.error_count and not flags["continue_on_error"]
+    say(_summary_text(summary, "stopped" if has_stopped else "completed"))
+    if has_stopped:
+        notice(
+            "Error: an input failed. Fix that, "
+            f"then go on with --resume {summary.run_id} --retry-failed."
+        )
+        return 2
+    return 0 if summary.ok_count else 3
+
+
+def _label(now: RunProgress) -> str:
+    return f"done, {now.failed} failed, {now.running} running, {dollars(now.cost_usd)} so far"
+
+
+def _summary_text(summary: RunSummary, state: str) -> str:
+    lines = [f"Run {summary.run_id} {state}: {summary.ok_count}/{summary.input_count} inputs ok"]
+    failed = [row for row in summary.inputs if row.error_message is not None]
+    causes = Counter((row.error_message or "").partition("\n")[0] for row in failed)
+    lines += ["Commonest errors:"] if causes else []
+    for cause, count in causes.most_common(5):
+        row = next(row for row in failed if (row.error_message or "").partition("\n")[0] == cause)
+        lines.append(f"  {count} x {one_line(cause, 300)}")
+        lines += [
+            f"      {one_line(hint, 300)}"
+            for hint in (row.error_message or "").split("\n")[1:][-1:]
+        ]
+        lines.append(
+            f"      See {os.path.join(summary.run_dir, os.path.dirname(row.statelog_path))}"
+        )
+    lines.append(
+        f"Cost: {'none recorded' if summary.cost_usd is None else dollars(summary.cost_usd)}"
+    )
+    return "\n".join([*lines, f"Summary: {os.path.join(summary.run_dir, layout.SUMMARY)}"])

@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+from agency_eval.cli import options
+from agency_eval.cli.results import exit_code, run_judging
+from agency_eval.judging.scoring import JUDGE_FAILED, score
+
+
+@click.command("score")
+@click.argument("source", metavar="RECORD_OR_RUN")
+@click.option(
+    "--goal", metavar="TEXT", help="What success looks like.  [default: each input's goal]"
+)
+@click.option("--rubric", metavar="FILE", help="A JSON or YAML list of weighted criteria.")
+@click.option("--min-score", type=float, help="Exit 1 if the mean is lower.")
+@options.suite_option
+@options.out_option
+@options.report_option
+@options.judge_option
+@options.model_options
+def command(source: str, **flags: Any) -> int:
+    """Have the judge rate a record, a statelog or a run from 0 to 100."""
+    result = run_judging(score, [source], flags)
+    if result is None:
+        return 0
+    notes = [item.note or "" for item in result.per_input]
+    failures = [
+        note.removeprefix(f"{JUDGE_FAILED}: ") for note in notes if note.startswith(JUDGE_FAILED)
+    ]
+    return exit_code(
+        result.passed, result.stopped, failures, any(item.criteria for item in result.per_input)
+    )

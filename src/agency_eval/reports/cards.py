@@ -1,0 +1,148 @@
+"""The entries of the HTML report's list: one card an input, whatever the kind of result."""
+
+import contextlib
+from typing import Any
+
+from agency_eval.core.errors import InputError
+from agency_eval.judging.checking import CheckReport
+from agency_eval.judging.scoring import ScoreReport
+from agency_eval.judging.verdicts import PairVerdict, Side, SuiteVerdict
+from agency_eval.records.loading import load_record_or_statelog
+from agency_eval.records.response import task_text
+from agency_eval.reports.results import Result
+from agency_eval.reports.summaries.score import weakest_point
+from agency_eval.reports.timelines import Step, located, records_of, timeline
+
+Card = dict[str, Any]
+_GROUPS = {"A": "A won", "B": "B won", "tie": "Tie"}
+_READING_ORDER = ("A won", "Not counted", "B won", "Tie", "Not reached")
+
+
+def cards(result: Result, near: str) -> list[Card]:
+    """In the order in which to read them: the worst news first."""
+    match result:
+        case SuiteVerdict():
+            return _suite_cards(result, near)
+        case PairVerdict():
+            return [_pair_card(result, near)]
+        case ScoreReport():
+            return _score_cards(result, near)
+        case CheckReport():
+            return _check_cards(result)
+    return []
+
+
+def _side(name: str, side: Side, steps: list[Step] | None) -> dict[str, Any]:
+    return {
+        "name": name,
+        "response": side.response,
+        "truncated": side.truncated is True,
+        "error": side.error_message or None,
+        "checks": side.checks or [],
+        "steps": steps,
+    }
+
+
+def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
+    names = [
+        f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)
+    ] or ["A", "B"]
+    readers = [records_of(run.path, near) for run in verdict.runs or ()]
+    broken: dict[str, list[str]] = {}
+    for found in verdict.regressions:
+        broken.setdefault(found.input_id, []).append(f"{found.check or 'B failed'}: {found.detail}")
+    made: list[Card] = []
+    for item in verdict.per_input:
+        steps = [
+            timeline(read(item.input_id), side.response)
+            for read, side in zip(readers, item.inputs, strict=False)
+        ]
+        made.append(
+            {
+                "id": item.input_id,
+                "group": _GROUPS[item.counted_as(verdict.policy.confidence_threshold)],
+                "figure": round(item.confidence),
+                "remark": item.reasoning,
+                "regressions": broken.get(item.input_id, []),
+                "task": item.task,
+                "goal": item.goal,
+                "expected": item.expected or None,
+                "sides": list(map(_side, names, item.inputs, steps or [None, None])),
+                "samples": item.samples,
+            }
+        )
+    for entry in verdict.not_counted:
+        made.append(
+            {
+                "id": entry.input_id,
+                "group": "Not reached" if entry.reason == "not reached" else "Not counted",
+                "remark": f"{entry.reason}: {entry.detail}" if entry.detail else entry.reason,
+                "regressions": broken.get(entry.input_id, []),
+            }
+        )
+    return sorted(
+        made,
+        key=lambda c: (not c["regressions"], _READING_ORDER.index(c["group"]), -c.get("figure", 0)),
+    )
+
+
+def _pair_card(verdict: PairVerdict, near: str) -> Card:
+    sides, tasks = [], set()
+    for letter, stored in zip("AB", verdict.inputs, strict=True):
+        record = None
+        with contextlib.suppress(InputError):
+            record = load_record_or_statelog(located(stored.path, near))
+        steps = timeline(record, stored.response)
+        tasks.add(task_text(record) if record and steps is not None else None)
+        side = Side(status="ok", response=stored.response, truncated=stored.truncated)
+        sides.append(_side(f"{letter}: {stored.path}", side, steps))
+    return {
+        "id": "pair",
+        "group": _GROUPS[verdict.winner],
+        "remark": verdict.reasoning,
+        "task": tasks.pop() if len(tasks) == 1 else None,
+        "goal": verdict.goal,
+        "sides": sides,
+        "samples": verdict.details.samples if verdict.details else [],
+    }
+
+
+def _score_cards(report: ScoreReport, near: str) -> list[Card]:
+    read = records_of(report.source, near)
+    return [
+        {
+            "id": item.input_id,
+            "group": "Not scored"
+            if item.score is None
+            else "Under 50"
+            if item.score < 50
+            else "50 or more",
+            "figure": None if item.score is None else round(item.score),
+            "remark": weakest_point(item),
+            "task": item.task,
+            "goal": item.goal,
+            "sides": [
+                _side("Response", item.output, timeline(read(item.input_id), item.output.response))
+            ],
+            "criteria": item.criteria,
+        }
+        for item in sorted(
+            report.per_input, key=lambda item: -1 if item.score is None else item.score
+        )
+    ]
+
+
+def _check_cards(report: CheckReport) -> list[Card]:
+    made = []
+    for item in report.per_input:
+        problems = [f"{r.check}: {r.detail}" for r in item.results if r.status != "passed"]
+        group = "Failed" if problems else "Passed"
+        made.append(
+            {
+                "id": item.input_id,
+                "group": group,
+                "remark": "; ".join(problems),
+                "checks": item.results,
+            }
+        )
+    return sorted(made, key=lambda card: card["group"])
