@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+EVAL := $(BIN)/agency eval
+DEMO := demo-output
+
+.PHONY: demo test wheel-test bench bench-local docs
+
+demo: .venv/installed
+	rm -rf $(DEMO)
+	$(EVAL) run --agent examples/old_agent.py --inputs examples/suite.yaml --runs-dir $(DEMO) --run-id old
+	$(EVAL) run --agent examples/new_agent.py --inputs examples/suite.yaml --runs-dir $(DEMO) --run-id new
+	$(EVAL) judge $(DEMO)/old $(DEMO)/new --out $(DEMO)/old.vs.new.verdict.json --report $(DEMO)/report.html
+
+test: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q
+
+# The built wheel, with no extras, in an empty environment outside the checkout.
+wheel-test: .venv/installed-dev
+	$(BIN)/python -m tests.wheel_check
+
+bench: .venv/installed-dev .venv-peers/installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+bench-local: .venv/installed-dev
+	$(BIN)/python -m benchmarks local_judge
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.test_docs
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local]'
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,otel,cluster]' --group dev
+	touch $@
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
