@@ -85,3 +85,15 @@ def print_table(*benchmarks: Callable[[Path], Iterable[Row]]) -> None:
                 met = {True: "yes", False: "**no**", None: ""}[row.met]
                 print(f"| {row.what} | {row.measured} | {row.baseline} | {row.target} | {met} |")
                 sys.stdout.flush()
+
+
+def at_most(what: str, ours: float, baseline: float, limit: float, unit: str, against: str) -> Row:
+    """A row whose target is a ratio to a baseline from the same run."""
+    measured = f"{ours:,.3g} {unit}, ratio {ours / baseline:.2f}"
+    return Row(
+        what, measured, f"{against}: {baseline:,.3g} {unit}", f"≤ {limit}", ours <= limit * baseline
+    )
+
+
+def python(code: str, *args: object) -> list[object]:
+    return [sys.executable, "-c", code, *args]

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
 from tests.support.files import wait_until
 
 
@@ -25,7 +27,9 @@ class Cluster(contextlib.ExitStack):
             "--scheduler-file",
             note,
         )
-        self._start("scheduler", self.folder / "scheduler", flags, {})
+        self.scheduler = psutil.Process(
+            self._start("scheduler", self.folder / "scheduler", flags, {}).pid
+        )
         wait_until(lambda: note.exists() and note.read_text().endswith("}"))
         self.address = json.loads(note.read_text())["address"]
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
@@ -49,7 +48,7 @@ def read_json(path: StrPath, kind: type[T], what: str) -> T:
 
 def read_lines(path: StrPath) -> Iterator[tuple[int, bytes]]:
     """Stream the numbered lines that are not blank. Only LF ends one, as in JSON Lines."""
-    with _open(path, buffering=MEGABYTE // 4) as file:
+    with _open(path, buffering=MEGABYTE) as file:
         number = 0
         while line := file.readline(MAX_LINE_BYTES + 1):
             number += 1
@@ -64,7 +63,8 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, bytes]]:
 
 def is_inside(path: StrPath, folder: StrPath) -> bool:
     """Whether `path` is `folder` or lies under it, once symlinks and `..` are resolved."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+    inner, outer = (os.path.normcase(os.path.join(os.path.realpath(p), "")) for p in (path, folder))
+    return inner.startswith(outer)
 
 
 def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:

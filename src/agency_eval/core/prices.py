@@ -1,6 +1,11 @@
 """What a model call costs, from the price list that ships with genai-prices."""
 
 
+def preload() -> None:
+    """Loading the list takes a fifth of a second, which must not count as an agent's time."""
+    cost_usd("gpt-4o", input_tokens=0, output_tokens=0)
+
+
 def cost_usd(
     model: str,
     provider: str | None = None,

@@ -17,7 +17,6 @@ from agency_eval.runs.execution.job import Job, Ready
 from agency_eval.runs.execution.one_input import run_input
 from agency_eval.runs.execution.process import Abandoned, Supervisor
 from agency_eval.runs.execution.python_call import load_function
-from agency_eval.traces.scope import watch_spans
 
 Function = Callable[[Any], Any] | None
 
@@ -33,7 +32,6 @@ def main(control: socket.socket) -> None:
         elif agent.import_once:
             function = load_function(agent)
             ready.started_threads = threading.active_count() > 1
-            watch_spans()
     except InputError as error:
         ready.error = str(error)
     control.sendall(json_text.encode(ready) + b"\n")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from agency_eval.core import json_text
+from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import nearest_hint
 from agency_eval.core.python_files import import_file
@@ -62,6 +62,8 @@ def load_function(agent: PythonAgent) -> Callable[[Any], Any]:
             f"{agent.target}: "
             f"{agent.function} must be a function that takes one argument, the task."
         ) from None
+    scope.watch_spans()
+    prices.preload()
     return function  # type: ignore[no-any-return]
 
 

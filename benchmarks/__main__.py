@@ -1,0 +1,21 @@
+"""`python -m benchmarks [NAME...]` prints one table. `local_judge` runs only when it is named."""
+
+import importlib
+import sys
+
+from benchmarks.harness import print_table
+
+USUAL = [
+    "recording",
+    "extracting",
+    "running",
+    "cluster",
+    "replay",
+    "calls",
+    "peers",
+    "checking",
+    "reporting",
+    "commands",
+]
+
+print_table(*(importlib.import_module(f"benchmarks.{name}").rows for name in sys.argv[1:] or USUAL))

@@ -1,0 +1,154 @@
+"""GPT-4's recorded verdicts from the QLoRA paper, replayed through our own judging."""
+
+import asyncio
+import contextlib
+import csv
+import functools
+import io
+import itertools
+import math
+import random
+import statistics
+
+from agency_eval import ScriptedModel, judge
+from agency_eval.judging.cases import load_cases
+from agency_eval.judging.judge import Judge
+from agency_eval.judging.samples import SIGN, Sample, decide
+from agency_eval.judging.suite import Comparison, SuiteOptions
+from agency_eval.runs.reading import Run
+from agency_eval.stats import sequential
+from agency_eval.stats.significance import conclude
+from benchmarks.harness import SHARED, Row
+from tests.support.files import make_run, record
+from tests.support.server import section, vote
+
+VERDICTS = SHARED / "data/replay/qlora_oa_both_orders.csv"
+DRAWS, SUBSETS, ALPHA = 10_000, 20, 0.05
+OTHER = {"A": "B", "B": "A", "tie": "tie"}
+
+
+def rows(folder):
+    with contextlib.redirect_stderr(io.StringIO()):  # Each job names its judge.
+        results = [first_place_row(folder), *replay_rows(folder)]
+    yield from results
+
+
+def first_place_row(folder):
+    biased = ScriptedModel([vote("A")])
+    pair = judge(
+        record(folder / "x.json", "x"), record(folder / "y.json", "y"), goal="g", judge=biased
+    )
+    suite = judge(
+        make_run(folder / "x", ["x"] * 200), make_run(folder / "y", ["y"] * 200), judge=biased
+    )
+    measured = f"pair: {pair.winner}; suite: {suite.winner}"
+    return Row(
+        "A judge that always prefers the first",
+        measured,
+        "",
+        "ties",
+        pair.winner == suite.winner == "tie",
+    )
+
+
+def replay_rows(folder):
+    if not VERDICTS.exists():
+        yield Row("Replay", f"skipped: {VERDICTS} is absent")
+        return
+    by_systems = {}
+    with VERDICTS.open() as file:
+        for row in csv.DictReader(file):
+            if "unparsed" not in (verdicts := (row["verdict_ab"], row["verdict_ba"])):
+                by_systems.setdefault((row["system_a"], row["system_b"]), []).append(verdicts)
+    suites = list(by_systems.values())
+    for size, stop_early in itertools.product((200, 805), (False, True)):
+        rate = false_findings(suites, size, stop_early)
+        what = f"Equal sides called different, {size} inputs{', `--stop-early`' * stop_early}"
+        limit = ALPHA + 2 * math.sqrt(ALPHA * (1 - ALPHA) / DRAWS)
+        yield Row(what, f"{rate:.1%} of {DRAWS:,}", "", "5%", rate <= limit)
+
+    longest = max(map(len, suites))
+    runs = [Run(make_run(folder / side, [f"{side} {n}" for n in range(longest)])) for side in "AB"]
+    cases, swapped = load_cases(*runs, {}), load_cases(*reversed(runs), {})
+    changed = sum(
+        (replay(suite, runs, cases[: len(suite)]).conclusion.better or "tie")
+        != OTHER[replay(suite, runs, swapped[: len(suite)]).conclusion.better or "tie"]
+        for suite in suites
+    )
+    yield Row(
+        "Conclusions that change when the runs are swapped",
+        f"{changed} of {len(suites)}",
+        "",
+        "0",
+        changed == 0,
+    )
+    for size, most in ((200, 200), (805, 450)):
+        verdicts = [
+            replay(draw(suite, size, random.Random(seed)), runs, cases[:size], stop_early=True)
+            for suite in suites
+            for seed in range(SUBSETS)
+        ]
+        calls = statistics.fmean(verdict.usage.calls for verdict in verdicts)
+        yield Row(
+            f"Mean calls with `--stop-early`, {size} inputs",
+            f"{calls:.0f}",
+            f"all: {3 * size:,}",
+            str(most),
+            calls <= most,
+        )
+    decided = statistics.fmean(verdict.conclusion.better is not None for verdict in verdicts)
+    yield Row(
+        "Suites that `--stop-early` decides, 805 inputs",
+        f"{decided:.0%}",
+        "",
+        "78%",
+        decided >= 0.78,
+    )
+
+
+def draw(suite, size, chance):
+    return chance.sample(suite, size) if size <= len(suite) else chance.choices(suite, k=size)
+
+
+def replay(suite, runs, cases, stop_early=False):
+    def recorded(request):
+        first, item = section(request.user, "Response A").split()
+        with_a_first, with_b_first = suite[int(item)]
+        return vote(with_a_first if first == "A" else OTHER[with_b_first], 100)
+
+    comparison = Comparison(
+        Judge(ScriptedModel(recorded), {}), runs, cases, SuiteOptions(stop_early)
+    )
+    return asyncio.run(comparison.run(None, None))
+
+
+@functools.cache
+def counted_sign(ab, ba):
+    decision = decide([Sample(ab, 100, "", "AB"), Sample(ba, 100, "", "BA")])
+    return SIGN[decision.winner] * (decision.confidence >= 50)
+
+
+def false_findings(suites, size, stop_early):
+    """Too many draws to make a call for each, so this uses the deciding functions directly."""
+    chance, found, p_value = random.Random(0), 0, functools.cache(sequential.p_value)
+    for index in range(DRAWS):
+        wins_a = wins_b = 0
+        for ab, ba in draw(suites[index % len(suites)], size, chance):
+            sign = (
+                counted_sign(ab, ba)
+                if chance.random() < 0.5
+                else counted_sign(OTHER[ba], OTHER[ab])
+            )
+            wins_a, wins_b = wins_a + (sign > 0), wins_b + (sign < 0)
+            if stop_early and p_value(wins_a, wins_b) < ALPHA:
+                break
+        found += is_called(wins_a, wins_b, stop_early)
+    return found / DRAWS
+
+
+@functools.cache
+def is_called(wins_a, wins_b, stop_early):
+    return (
+        conclude(wins_a, wins_b, ALPHA, "sequential test" if stop_early else "sign test").better
+        is not None
+    )
