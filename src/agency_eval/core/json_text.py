@@ -86,9 +86,11 @@ def check_nesting(value: object) -> None:
 
 def well_formed(text: str) -> str:
     """`text` with each half of a surrogate pair replaced, so that it can be sent anywhere."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def as_text(value: object) -> str:

@@ -16,8 +16,14 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        work = function(*args, **kwargs)
-        return _run_in_thread(work) if _loop_is_running() else asyncio.run(work)
+        results = []
+
+        # Not returned by the task: asyncio.run would build its repr, which can be huge.
+        async def work() -> None:
+            results.append(await function(*args, **kwargs))
+
+        (_run_in_thread if _loop_is_running() else asyncio.run)(work())
+        return results[0]
 
     wrapper.__name__ = wrapper.__qualname__ = function.__name__.removesuffix("_async")
     return wrapper

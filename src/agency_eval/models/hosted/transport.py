@@ -22,15 +22,19 @@ class Transport(Protocol):
 class SdkTransport:
     """The `openai` or `anthropic` SDK, without the reply objects, which cost half of a call."""
 
-    def __init__(self, sdk: Any, client_type: Any, **arguments: Any) -> None:
+    def __init__(self, sdk: Any, client_type: Any, base_url: str, api_key: str) -> None:
         self._sdk = sdk
+        self._base_url = base_url
         # A redirect would carry users' text to a place that was never named.
         http_client = sdk.DefaultAioHttpClient(follow_redirects=False)
-        self.client = client_type(**arguments, max_retries=0, timeout=None, http_client=http_client)
+        self.client = client_type(
+            base_url=base_url, api_key=api_key, max_retries=0, timeout=None, http_client=http_client
+        )
 
     async def post(self, path: str, body: bytes) -> Answer:
+        url = self._base_url + path  # The SDK is slow to join them.
         try:
-            return Answer(200, {}, await self.client.post(path, cast_to=bytes, content=body))
+            return Answer(200, {}, await self.client.post(url, cast_to=bytes, content=body))
         except self._sdk.APIStatusError as error:
             return Answer(error.status_code, error.response.headers, error.response.content)
         except self._sdk.APIConnectionError as error:
