@@ -61,6 +61,7 @@ def test_a_suite_supplies_ids_goals_and_checks(model):
         ("task,answer\na,b\n", "--response-column"),
         ("question,response\na,b\n", "--task-column"),
         ("task,response\n", "holds no results"),
+        ("task,response\na,b\ncut short\n", "line 3: has no 'response'"),
     ],
 )
 def test_a_bad_table_leaves_nothing_behind(content, complaint):

@@ -104,6 +104,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("s.yaml", "- task: a\n  task: b\n", "line 2: a repeated"),
         ("s.yaml", "- !!python/object/apply:os.getcwd []", "line 1"),
         ("s.yaml", "&a [*a]", "circular"),
+        ("s.yaml", "inputs:\n\t- task: a", r"line 2.*\\t- task"),
+        ("s.json", "```json\n[]\n```", "line 1.*```json"),
         ("s.yaml", BOMB, "aliases expand"),
         ("s.yaml", "[" * 100_000, "nest"),
     ],

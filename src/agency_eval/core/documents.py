@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,7 +29,8 @@ def read_document(path: StrPath) -> Any:
         json_text.check_nesting(value)
         return value
     except ValueError as error:
-        raise InputError(f"{path}: can't be read: {error}. Fix the file.") from None
+        line = f", line {error.lineno}" if isinstance(error, JSONDecodeError) else ""
+        raise InputError(f"{path}{line}: can't be read: {_cause(error)}. Fix the file.") from None
 
 
 def read_json_lines(path: StrPath) -> Iterator[tuple[str, Any]]:
@@ -41,15 +43,23 @@ def read_json_lines(path: StrPath) -> Iterator[tuple[str, Any]]:
         except ValueError as error:
             if not line.decode("utf-8-sig", "replace").strip():
                 continue
-            cause = getattr(error, "msg", str(error)).removesuffix(" at")
-            raise InputError(f"{place}: not JSON: {cause}. Write one JSON object a line.") from None
+            raise InputError(
+                f"{place}: not JSON: {_cause(error)}. Write one JSON object a line."
+            ) from None
         yield place, value
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, JSONDecodeError):
+        return str(error)
+    found = error.doc[max(0, error.pos - 1) : error.pos + 20]
+    return f"{error.msg.removesuffix(' at')} at {repr(found) if found.strip() else 'the end'}"
 
 
 def convert(value: Any, kind: type[S], place: str) -> S:
     """`value` as a struct. A key that it forbids is answered with the nearest one that it has."""
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         unknown = re.match(r"Object contains unknown field `(.*?)`", str(error), re.S)
         if unknown is None:

@@ -61,7 +61,7 @@ def _named_cells(place: str, header: list[str], cells: list[str], separator: str
             f"{place}: more cells than the header has names. "
             f"Put quotes around a cell that holds {separator!r}."
         )
-    return {name: cell for name, cell in itertools.zip_longest(header, cells, fillvalue="") if name}
+    return {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
 
 def _find_header(path: StrPath, text: str, known: dict[str, str]) -> tuple[str, int]:

@@ -58,8 +58,10 @@ def parse_yaml(text: str) -> Any:
         _keep_words_as_text(root)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{line}{error.problem}") from None
+        number = error.problem_mark.line if error.problem_mark else 0
+        # Spelled out, so that a tab or a no-break space can be seen.
+        line = "".join(text.splitlines()[number : number + 1])[:40]
+        raise ValueError(f"line {number + 1}: {error.problem}, in {line!r}") from None
     except (yaml.YAMLError, LookupError) as error:
         raise ValueError(str(error).splitlines()[0]) from None
 

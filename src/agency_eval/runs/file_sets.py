@@ -10,7 +10,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.limits import MEGABYTE
 
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
-_OUR_RESULTS = (".verdict.json", ".scores.json", ".ranking.json", ".statelog.jsonl", ".eval.json")
+_OUR_RESULTS = (".verdict.json", ".statelog.jsonl", ".eval.json")
 # Model weights and the like are told apart by size and time, which needs no reading.
 _LARGEST_HASHED = 64 * MEGABYTE
 

@@ -67,5 +67,5 @@ def _require_columns(place: str, row: dict[str, Any], columns: Columns) -> None:
         if name is not None and name not in row:
             raise InputError(
                 f"{place}: has no {name!r}, only {one_line(', '.join(row))}. "
-                f"Name the right column with --{role}-column."
+                f"Complete the row, or name the right column with --{role}-column."
             )
