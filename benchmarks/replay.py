@@ -69,7 +69,7 @@ def replay_rows(folder):
 
     longest = max(map(len, suites))
     runs = [Run(make_run(folder / side, [f"{side} {n}" for n in range(longest)])) for side in "AB"]
-    cases, swapped = load_cases(*runs, {}), load_cases(*reversed(runs), {})
+    cases, swapped = (list(load_cases(*order, {})) for order in (runs, runs[::-1]))
     changed = sum(
         (replay(suite, runs, cases[: len(suite)]).conclusion.better or "tie")
         != OTHER[replay(suite, runs, swapped[: len(suite)]).conclusion.better or "tie"]

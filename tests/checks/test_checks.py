@@ -25,6 +25,7 @@ def traced():
         {"name": "mail", "arguments": '{"to": "me"}'},
     ]
     with statelog.trace(LOG):
+        statelog.eval_value("q")
         statelog.llm_call(
             "m", "q", None, tool_calls=asked, input_tokens=90, output_tokens=10, cost_usd=0.5
         )
@@ -51,7 +52,7 @@ CASES = [
     ("toolCalled", {"name": "search", "times": 2}, {"name": "search", "minTimes": 3}),
     (
         "toolCalled",
-        {"name": "delete", "maxTimes": 1, "minTimes": 0},
+        {"name": "delete", "maxTimes": 1},
         {"name": "search", "maxTimes": 1},
     ),
     (
@@ -116,6 +117,8 @@ def test_arguments_come_from_the_trace_and_not_the_preview(traced):
         ({"evalOutputs": []}, {"notContains": "y"}),
         ({}, {"jsonSchema": {"$ref": "file:///schema.json"}}),
         ({}, {"python": lambda record: 1 / 0}),
+        ({}, {"python": lambda record: None}),
+        ({"evalOutputs": [{"value": "It is [key removed]."}]}, {"notContains": "sk-"}),
     ],
 )
 def test_a_check_that_lacks_its_data_never_passes(fields, item):
@@ -159,7 +162,7 @@ def test_a_run_brings_its_suites_checks(cli):
     write("agent.py", "def main(task): return {'2': 5, '5': 2}[task]")
     write(
         "suites/mine.py",
-        "def is_odd(record): assert record.eval_outputs[0].value % 2, 'it is even'",
+        "def is_odd(record): return record.eval_outputs[0].value % 2 == 1 or 'it is even'",
     )
     write(
         "suites/s.yaml",

@@ -65,10 +65,11 @@ def test_only_marks_are_turned_into_the_users_letters():
     assert (verdict.winner, verdict.reasoning) == ("B", "B has a Plan B; A has none.")
 
 
-def test_bare_letters_from_a_swapped_sample_never_become_the_reasoning():
-    verdict = compare([vote("tie"), vote("A", 90, "A is shorter")], samples=2)
+@pytest.mark.parametrize("said", ["A is shorter", "[[A]] is shorter, while B rambles"])
+def test_bare_letters_from_a_swapped_sample_never_become_the_reasoning(said):
+    verdict = compare([vote("tie"), vote("A", 90, said)], samples=2)
     assert verdict.winner == "B"
-    assert "A is shorter" not in verdict.reasoning
+    assert "is shorter" not in verdict.reasoning
     assert "its A is your B" in verdict.details.samples[1].reasoning
 
 
@@ -275,3 +276,12 @@ def test_a_failing_judge_exits_3(cli, server):
     done = cli("judge", "--goal", "g", record("a.json", "x"), record("b.json", "y"))
     assert (done.returncode, done.stdout) == (3, "")
     assert "HTTP 500" in done.stderr
+
+
+def test_a_trace_that_ended_in_an_exception_loses(model):
+    with pytest.raises(KeyError), statelog.trace("a.jsonl"):
+        statelog.eval_value("the task")
+        statelog.eval_output("good so far")
+        raise KeyError("x")
+    verdict = judge("a.jsonl", record("b.json", "bad"), goal="g", judge=model)
+    assert (verdict.winner, verdict.reasoning) == ("B", "A failed: KeyError: 'x'")

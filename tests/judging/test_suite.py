@@ -266,7 +266,7 @@ def test_an_outage_names_no_winner_and_does_not_try_every_input(cli, server):
 def test_ctrl_c_saves_what_was_judged(server):
     server.respond = lambda call: prefers_good(call) if "task q0" in call.user else HANG
     job = subprocess.Popen(
-        [*AGENCY_EVAL, "judge", *runs(0, 3), "--concurrency", "7"],
+        [*AGENCY_EVAL, "judge", *runs(0, 3), "--concurrency", "6"],
         stderr=subprocess.PIPE,
         text=True,
     )
@@ -274,7 +274,8 @@ def test_ctrl_c_saves_what_was_judged(server):
     job.send_signal(signal.SIGINT)
     assert "Traceback" not in job.communicate()[1]
     assert job.returncode == 130
-    assert read("a.vs.b.verdict.json")["complete"] is False
+    verdict = read("a.vs.b.verdict.json")
+    assert (verdict["complete"], verdict["stopped"], verdict["winsB"]) == (False, "interrupted", 1)
 
 
 def test_nothing_outside_a_run_is_read(model):
@@ -330,3 +331,17 @@ def test_unsupported_layouts_are_named(model):
     for path, layout in (("a", "layout A"), ("d", "layout D with trials")):
         with pytest.raises(InputError, match=layout):
             judge(path, path, judge=model)
+
+
+def test_ties_that_needed_no_judge_make_no_winner_in_an_outage():
+    make_run("a", ["same", "x"]), make_run("b", ["same", "y"])
+    assert judge("a", "b", judge=ScriptedModel(["{}"])).winner is None
+
+
+def test_ctrl_c_before_any_reply_keeps_the_earlier_verdict(server):
+    server.respond = lambda call: HANG
+    earlier = write("a.vs.b.verdict.json", "earlier")
+    job = subprocess.Popen([*AGENCY_EVAL, "judge", *runs(0, 3)], stderr=subprocess.DEVNULL)
+    wait_until(lambda: server.calls)
+    job.send_signal(signal.SIGINT)
+    assert (job.wait(), earlier.read_text()) == (130, "earlier")

@@ -198,3 +198,13 @@ def test_transcripts(shared):
         import_run(shared / "data/traces/openai_chat_function_call.jsonl", "old", goal="g")
     called = {"name": "get_last_nday_stock_price", "args": {"symbol": "AMZN"}, "times": 1}
     assert check("old", [{"toolCalled": called}]).per_input[0].results[0].status == "passed"
+
+
+def test_extra_rows_for_one_task_of_a_suite_keep_its_goal():
+    suite = write("s.json", [{"task": "t", "goal": "today"}])
+    import_run(write("t.csv", "task,response\nt,a\nt,b\nt,c\n"), "r", inputs=suite)
+    stored = read("r/config.json")["inputs"]
+    assert (len({item["id"] for item in stored}), {item["goal"] for item in stored}) == (
+        3,
+        {"today"},
+    )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import InputError, judge, run
+from agency_eval import InputError, check, judge, report, run, score
 from tests.conftest import AGENCY_EVAL
 from tests.support.files import is_gone, read, wait_until, write
 
@@ -171,7 +171,7 @@ def main(task):
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Run r completed: 2/8 inputs ok")
     assert r"1 x ValueError: \u6771\u4eac" in done.stdout
     causes = [
-        "ValueError: 東京 🚲 [key]",
+        "ValueError: 東京 🚲 [key removed]",
         "sys.exit(0)",
         "exited with code 0",
         "signal 11",
@@ -374,8 +374,10 @@ def test_resume_refuses_a_changed_suite_or_agent_but_not_clutter():
     subprocess.run(["git", "init", "-q"], check=True)
     write("agent.py", "main = str"), write("prompt.txt", "one"), write(".gitignore", "*.log\n")
     run("agent.py", suite("a"), run_id="r")
-    for clutter in (".env", "debug.log", "venv/pyvenv.cfg", "a.vs.b.verdict.json"):
+    for clutter in (".env", "debug.log", "venv/pyvenv.cfg"):
         write(clutter, "x")
+    for name in ("r.html", "r.md", "r.xml"):
+        report(check("runs/r", [{"contains": "a"}], out="checks.json"), name)
     assert run(run_id="r", resume=True).ok_count == 1
     write("prompt.txt", "two")
     with pytest.raises(InputError, match=r"prompt\.txt"):
@@ -400,3 +402,36 @@ def test_progress_counts_what_is_done_failed_and_spent():
         on_progress=lambda now: seen.append((now.done, now.failed, now.running, now.cost_usd)),
     )
     assert (2, 1, 1, 1.0) in seen
+
+
+def test_an_inputs_files_follow_links_and_never_replace_the_agent():
+    write("main.py", "import os; print(sorted(os.listdir()), open('dir/real').read())")
+    write("seed/main.py", "print('the fixture')"), write("seed/sub/real", "here")
+    for name, target in {"file": "sub/real", "dir": "sub", "broken": "none", "loop": "."}.items():
+        os.symlink(target, f"seed/{name}")
+    run(agent_cmd=f"{PYTHON} main.py {{task}}", inputs=suite("a", files="seed"), run_id="r")
+    assert output() == "['dir', 'file', 'main.py', 'sub'] here"
+
+
+def test_what_was_never_run_or_has_changed_is_not_passed(model):
+    write("agent.py", "def main(task): return 1 / int(task)"), write("seed/a", "x")
+    checks = [{"noErrors": True}]
+    run("agent.py", suite("1", "0", "2", checks=checks), run_id="r", continue_on_error=False)
+    assert [item.results[0].status for item in check("runs/r").per_input] == [
+        "passed",
+        "failed",
+        "unknown",
+    ]
+    today = suite("1", "0", files="seed", checks=checks)
+    assert check("runs/r", inputs=today).per_input[0].results[0].status == "unknown"
+    with pytest.raises(InputError, match="nothing can be scored"):
+        score("runs/r", inputs=today, judge=model)
+
+
+def test_the_cost_says_what_it_leaves_out(cli):
+    body = "[statelog.llm_call('house', 'p', 'r', cost_usd=cost) for cost in (2, None)]"
+    write("agent.py", f"from agency_eval import statelog\ndef main(task): {body}")
+    assert (
+        "Cost: $2.00, plus 1 LLM call with no recorded cost"
+        in cli("run", "--agent", "agent.py", "--goal", "g").stdout
+    )

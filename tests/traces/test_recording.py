@@ -216,7 +216,7 @@ def test_an_agent_can_record_everything_that_a_record_holds(monkeypatch):
     assert record.metrics["toolCounts"] == {"search": 1, "pay": 1}
     assert record.metrics["costUsdTotal"] == pytest.approx(1.000156)
     assert [error["message"] for error in record.errors] == [
-        "ValueError: declined for [key]",
+        "ValueError: declined for [key removed]",
         "slow",
     ]
     assert [(t["threadId"], t["parentThreadId"]) for t in record.threads] == [
@@ -265,3 +265,16 @@ def test_importing_statelog_loads_nothing_heavy():
         "opentelemetry",
         "asyncio",
     } & set(loaded)
+
+
+def test_watching_a_tool_never_breaks_it():
+    @dataclasses.dataclass
+    class Unfinished:
+        later: int = dataclasses.field(init=False)
+
+        def __getattr__(self, name):
+            raise RuntimeError(name)
+
+    with statelog.trace(LOG):
+        assert len(statelog.tool(lambda _: "x" * 70_000_000)(Unfinished())) == 70_000_000
+    assert statelog.eval_record(LOG).events[-1]["outputPreview"] == "<str>"

@@ -9,6 +9,7 @@ from agency_eval.checks.evidence import Evidence, MissingData
 from agency_eval.checks.loading import schema_validator
 from agency_eval.core import json_text
 from agency_eval.core.messages import one_line
+from agency_eval.core.secrets import KEY_MARK
 from agency_eval.records.response import final_output, value_text
 
 
@@ -81,6 +82,8 @@ def _output(evidence: Evidence) -> Any:
         raise MissingData("the agent gave no output")
     if output.truncated:
         raise MissingData("the output was truncated; raise STATELOG_EVAL_MAX_VALUE_BYTES")
+    if KEY_MARK in value_text(output.value):
+        raise MissingData(f"a key was removed from the output, where it says {KEY_MARK}")
     return output.value
 
 

@@ -69,7 +69,7 @@ def _within(limit: float, amount: float | None, what: str, too_much: str) -> str
 
 
 def python(function: str | Callable[..., Any], evidence: Evidence) -> str | None:
-    """The function gets the record. It passes by returning True or None."""
+    """The function gets the record. Only True passes: None is also a forgotten return."""
     try:
         if isinstance(function, str):
             if not (evidence.trust_python or _is_project_code(function, os.getcwd())):
@@ -86,13 +86,11 @@ def python(function: str | Callable[..., Any], evidence: Evidence) -> str | None
     except Exception as error:
         cause = one_line(without_secrets(str(error)), 300)
         raise MissingData(f"the function raised {type(error).__name__}: {cause}") from None
-    if answer is True or answer is None:
+    if answer is True:
         return None
     if answer is False or isinstance(answer, str):
         return one_line(answer or "the function returned False", 300)
-    raise MissingData(
-        f"the function returned a {type(answer).__name__}, not True, False or a reason"
-    )
+    raise MissingData(f"the function returned {type(answer).__name__}, not True, False or a reason")
 
 
 @functools.lru_cache(maxsize=256)

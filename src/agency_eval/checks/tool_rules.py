@@ -25,7 +25,7 @@ def tool_called(wanted: str | CountedToolPattern, evidence: Evidence) -> str | N
         least, most = wanted.times, float(wanted.times)
     else:
         most = math.inf if wanted.max_times is None else wanted.max_times
-        least = int(min(1, most)) if wanted.min_times is None else wanted.min_times
+        least = int(wanted.max_times is None) if wanted.min_times is None else wanted.min_times
     if least <= count <= most:
         return None
     return f"{counted(count, 'matching call')}; {_listing(calls, wanted)}"

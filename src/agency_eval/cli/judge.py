@@ -43,7 +43,7 @@ def command(a: str, b: str, **flags: Any) -> int:
     failures = [
         entry.detail or "" for entry in verdict.not_counted if entry.reason == "judge failed"
     ]
-    has_results = any(item.samples for item in verdict.per_input)
+    has_results = verdict.winner is not None
     return exit_code(
         verdict.gate.passed if verdict.gate else None, verdict.stopped, failures, has_results
     )

@@ -7,7 +7,7 @@ import click
 
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
-from agency_eval.core.messages import notice, one_line
+from agency_eval.core.messages import counted, first_line, notice, one_line
 from agency_eval.reports.summary import dollars
 from agency_eval.runs import layout
 from agency_eval.runs.layout import RunSummary
@@ -99,10 +99,10 @@ def _label(now: RunProgress) -> str:
 def _summary_text(summary: RunSummary, state: str) -> str:
     lines = [f"Run {summary.run_id} {state}: {summary.ok_count}/{summary.input_count} inputs ok"]
     failed = [row for row in summary.inputs if row.error_message is not None]
-    causes = Counter((row.error_message or "").partition("\n")[0] for row in failed)
+    causes = Counter(first_line(row.error_message) for row in failed)
     lines += ["Commonest errors:"] if causes else []
     for cause, count in causes.most_common(5):
-        row = next(row for row in failed if (row.error_message or "").partition("\n")[0] == cause)
+        row = next(row for row in failed if first_line(row.error_message) == cause)
         lines.append(f"  {count} x {one_line(cause, 300)}")
         lines += [
             f"      {one_line(hint, 300)}"
@@ -111,7 +111,8 @@ def _summary_text(summary: RunSummary, state: str) -> str:
         lines.append(
             f"      See {os.path.join(summary.run_dir, os.path.dirname(row.statelog_path))}"
         )
-    lines.append(
-        f"Cost: {'none recorded' if summary.cost_usd is None else dollars(summary.cost_usd)}"
-    )
+    cost = "none recorded" if summary.cost_usd is None else dollars(summary.cost_usd)
+    if summary.cost_usd and summary.unpriced_calls:
+        cost += f", plus {counted(summary.unpriced_calls, 'LLM call')} with no recorded cost"
+    lines.append(f"Cost: {cost}")
     return "\n".join([*lines, f"Summary: {os.path.join(summary.run_dir, layout.SUMMARY)}"])

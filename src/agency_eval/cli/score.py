@@ -4,7 +4,7 @@ import click
 
 from agency_eval.cli import options
 from agency_eval.cli.results import exit_code, run_judging
-from agency_eval.judging.scoring import JUDGE_FAILED, score
+from agency_eval.judging.scoring import score
 
 
 @click.command("score")
@@ -24,10 +24,5 @@ def command(source: str, **flags: Any) -> int:
     result = run_judging(score, [source], flags)
     if result is None:
         return 0
-    notes = [item.note or "" for item in result.per_input]
-    failures = [
-        note.removeprefix(f"{JUDGE_FAILED}: ") for note in notes if note.startswith(JUDGE_FAILED)
-    ]
-    return exit_code(
-        result.passed, result.stopped, failures, any(item.criteria for item in result.per_input)
-    )
+    has_results = any(item.criteria for item in result.per_input)
+    return exit_code(result.passed, result.stopped, result.judge_failures, has_results)

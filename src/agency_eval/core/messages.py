@@ -25,6 +25,11 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def first_line(error: object) -> str:
+    """The cause in an agent's error, without the advice after it. Empty if there is no error."""
+    return error.partition("\n")[0] if isinstance(error, str) else ""
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 

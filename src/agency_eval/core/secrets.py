@@ -3,7 +3,8 @@
 import os
 import re
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+KEY_MARK = "[key removed]"
+_SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
 _SHORTEST_SECRET = 12  # Anything shorter is a placeholder, and may be an ordinary word.
 
 
@@ -14,5 +15,5 @@ def secret_values() -> list[str]:
 
 def without_secrets(text: str) -> str:
     for secret in secret_values():
-        text = text.replace(secret, "[key]")
+        text = text.replace(secret, KEY_MARK)
     return text

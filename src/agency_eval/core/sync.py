@@ -38,6 +38,15 @@ async def finish_all(calls: Iterable[Awaitable[T]]) -> list[T]:
     return results  # type: ignore[return-value]
 
 
+async def collect(items: Iterable[T]) -> list[T]:
+    """`list(items)`, which Ctrl-C can interrupt between one item and the next."""
+    collected = []
+    for item in items:
+        collected.append(item)
+        await asyncio.sleep(0)
+    return collected
+
+
 async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
     for task in tasks:
         task.cancel()

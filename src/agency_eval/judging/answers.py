@@ -1,7 +1,7 @@
 """What judging needs from an attempt, without the record, which can be large."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import UNSET
@@ -9,16 +9,14 @@ from msgspec import UNSET
 from agency_eval.checks.applying import apply_checks
 from agency_eval.checks.check import Check, CheckResult
 from agency_eval.checks.evidence import Evidence
-from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, check_writable, is_inside
-from agency_eval.core.messages import warn
+from agency_eval.core.files import StrPath
+from agency_eval.core.messages import first_line, warn
 from agency_eval.judging.sections import Brief
 from agency_eval.judging.verdicts import Side
 from agency_eval.records import response
 from agency_eval.records.builder import build_record
 from agency_eval.records.loading import is_statelog, load_record
-from agency_eval.runs import layout
-from agency_eval.runs.inputs import Input
+from agency_eval.runs.inputs import Input, digest
 from agency_eval.runs.reading import Attempt
 
 
@@ -79,7 +77,7 @@ def check_attempt(
     if attempt.status == "ok" and attempt.record:
         evidence = Evidence(attempt.record, attempt.statelog, expected, trust_python=trust_python)
         return apply_checks(checks, evidence)
-    cause = (attempt.error or "").partition("\n")[0]
+    cause = first_line(attempt.error)
     if attempt.status == "failed":
         return [
             CheckResult(check.label, "failed", f"the agent failed: {cause}") for check in checks
@@ -94,22 +92,14 @@ def brief_of(item: Input, goal: str, asked: str | None = None) -> Brief:
     return Brief(goal, task, None if item.expected is UNSET else response.value_text(item.expected))
 
 
+def observation_of(item: Input, brief: Brief) -> str:
+    """Equal for inputs with the same task, goal and files, which are not independent."""
+    return digest(brief.task or item.id, brief.goal, item.files_digest or item.files)
+
+
 def todays_inputs(suite: StrPath | None) -> Mapping[str, Input]:
     if suite is None:
         return {}
     from agency_eval.runs.suite import load_suite
 
     return {item.id: item for item in load_suite(suite)}
-
-
-def check_result_path(out: StrPath | None, sources: Iterable[object]) -> None:
-    """Refuse a path that can't be written, or that is an input or a part of a run."""
-    if out is None:
-        return
-    paths = [source for source in sources if isinstance(source, str | os.PathLike)]
-    for run in filter(os.path.isdir, paths):
-        parts = (os.path.join(run, name) for name in (layout.CONFIG, layout.SUMMARY, layout.INPUTS))
-        is_layout_d_file = os.path.basename(out).endswith(".jsonl") and is_inside(out, run)
-        if is_layout_d_file or any(is_inside(out, part) for part in parts):
-            raise InputError(f"{out}: is a part of the run {run}. Choose another output path.")
-    check_writable(out, paths)

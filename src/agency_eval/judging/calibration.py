@@ -1,25 +1,23 @@
 """`agency eval calibrate`."""
 
-import asyncio
-import contextlib
 import os
 from collections.abc import Sequence
 from typing import Literal, Unpack, get_args
 
 import msgspec
 
-from agency_eval.core.files import StrPath, write_json
+from agency_eval.core.clock import timestamp
+from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
 from agency_eval.core.settings import load_settings
 from agency_eval.core.sync import blocking
-from agency_eval.judging.answers import check_result_path
+from agency_eval.judging.jobs import check_result_path, run_job
 from agency_eval.judging.judge import Judge, JudgeOptions
 from agency_eval.judging.labels import LabelledPair, load_labels
 from agency_eval.judging.samples import SIGN, Band, Decision, Winner, band, orders_disagree
 from agency_eval.judging.verdicts import Stored
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import CallError, Model, StopError, Usage
-from agency_eval.runs.writing import timestamp
 from agency_eval.stats.significance import exact_interval
 from agency_eval.stats.summaries import cohens_kappa, share
 
@@ -103,27 +101,20 @@ async def calibrate_async(
         for model in models or [None]
     ]
 
-    def finish() -> Calibration:
-        calibration = Calibration(
+    async def work() -> None:
+        for trial in trials:
+            await trial.judge.each(range(len(pairs)), trial.judge_pair, on_progress)
+
+    def result() -> Calibration:
+        return Calibration(
             generated_at=timestamp(),
             source=os.fspath(labels),
             pairs=len(pairs),
             alpha=settings.alpha,
             judges=[_measure(trial, settings.alpha) for trial in trials],
         )
-        if out is not None:
-            write_json(out, calibration)
-        return calibration
 
-    try:
-        async with contextlib.AsyncExitStack() as stack:
-            for trial in trials:
-                await stack.enter_async_context(trial.judge.session)
-                await trial.judge.each(range(len(pairs)), trial.judge_pair, on_progress)
-    except asyncio.CancelledError:
-        finish()
-        raise
-    return finish()
+    return await run_job([trial.judge.session for trial in trials], work, result, out)
 
 
 calibrate = blocking(calibrate_async)

@@ -1,15 +1,17 @@
 """Pairing up the inputs of two runs, and finding those that can't be compared."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import UNSET
 
 from agency_eval.checks.check import Check
-from agency_eval.judging.answers import Answer, answer_of, brief_of, check_attempt
+from agency_eval.core.messages import first_line
+from agency_eval.judging.answers import Answer, answer_of, brief_of, check_attempt, observation_of
 from agency_eval.judging.sections import Brief
 from agency_eval.judging.verdicts import NotCounted, Regression
-from agency_eval.runs.inputs import Input, digest
+from agency_eval.runs.inputs import Input, same_task
 from agency_eval.runs.reading import Run
 
 
@@ -17,7 +19,6 @@ class Case(msgspec.Struct):
     input_id: str
     brief: Brief
     observation: str
-    """Equal for inputs with the same task, goal and files, which are not independent."""
     a: Answer
     b: Answer
     problem: NotCounted | None
@@ -34,8 +35,7 @@ def input_ids(runs: list[Run], today: Mapping[str, Input]) -> list[str]:
     return [i for i in ids if not today or i in today or all(i in run.inputs for run in runs)]
 
 
-def load_cases(run_a: Run, run_b: Run, today: Mapping[str, Input]) -> list[Case]:
-    cases = []
+def load_cases(run_a: Run, run_b: Run, today: Mapping[str, Input]) -> Iterator[Case]:
     for input_id in input_ids([run_a, run_b], today):
         current = today.get(input_id)
         known = [current] if current else stored_inputs(input_id, run_b, run_a)
@@ -50,8 +50,7 @@ def load_cases(run_a: Run, run_b: Run, today: Mapping[str, Input]) -> list[Case]
                 trust_python=bool(current),
             )
             answers.append(answer_of(attempt, results))
-        cases.append(make_case(input_id, (run_a, run_b), (answers[0], answers[1]), current))
-    return cases
+        yield make_case(input_id, (run_a, run_b), (answers[0], answers[1]), current)
 
 
 def stored_inputs(input_id: str, *runs: Run) -> list[Input]:
@@ -66,12 +65,10 @@ def make_case(
     item = next((version for version in versions if version.goal), versions[0])
     a, b = answers
     brief = brief_of(item, item.goal or "", a.asked if a.asked == b.asked else None)
-    files = item.files_digest or item.files
-    observation = digest(brief.task or input_id, brief.goal, files)
     problem = _absence(input_id, runs, answers) or _mismatch(input_id, versions, item is current)
     if problem is None and not brief.goal and a.side.status == b.side.status == "ok":
         problem = NotCounted(input_id, "no goal")
-    return Case(input_id, brief, observation, a, b, problem)
+    return Case(input_id, brief, observation_of(item, brief), a, b, problem)
 
 
 def _absence(
@@ -98,10 +95,8 @@ def _mismatch(input_id: str, versions: list[Input], has_todays_goal: bool) -> No
         given = [value for value in values if value is not None and value is not UNSET]
         return any(value != given[0] for value in given)
 
-    if differ([version.task for version in versions]):
-        return NotCounted(input_id, "task differs")
-    if differ([version.files_digest for version in versions]):
-        return NotCounted(input_id, "task differs", "its files changed")
+    if not all(itertools.starmap(same_task, itertools.combinations(versions, 2))):
+        return NotCounted(input_id, "task differs", "its task or its files changed")
     if not has_todays_goal and (
         differ([v.goal for v in versions]) or differ([v.expected for v in versions])
     ):
@@ -118,7 +113,7 @@ def regressions(case: Case) -> list[Regression]:
     ):
         return []
     if b.status == "failed":
-        return [Regression(case.input_id, None, (b.error_message or "").partition("\n")[0])]
+        return [Regression(case.input_id, None, first_line(b.error_message))]
     return [
         Regression(case.input_id, now.check, now.detail)
         for before, now in zip(a.checks or [], b.checks or [], strict=True)

@@ -6,12 +6,13 @@ from typing import Literal
 
 from agency_eval.checks.check import CheckResult
 from agency_eval.checks.loading import CheckLike, load_checks
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json
-from agency_eval.judging.answers import check_attempt, check_result_path
+from agency_eval.judging.answers import check_attempt
+from agency_eval.judging.jobs import check_result_path
 from agency_eval.judging.subjects import subjects
 from agency_eval.judging.verdicts import Stored
-from agency_eval.runs.writing import timestamp
 
 
 class CheckedInput(Stored):

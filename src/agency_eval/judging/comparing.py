@@ -6,9 +6,10 @@ from typing import Unpack, get_args
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.messages import Progress
-from agency_eval.core.sync import blocking
-from agency_eval.judging.answers import answer_of, attempt_in_file, check_result_path, todays_inputs
+from agency_eval.core.sync import blocking, collect
+from agency_eval.judging.answers import answer_of, attempt_in_file, todays_inputs
 from agency_eval.judging.cases import load_cases
+from agency_eval.judging.jobs import check_result_path
 from agency_eval.judging.judge import Judge, JudgeOptions
 from agency_eval.judging.pair import judge_pair
 from agency_eval.judging.suite import Comparison, SuiteOptions, require_comparable
@@ -55,7 +56,7 @@ async def judge_async(
             write_json(out, verdict)
         return verdict
     runs = Run(a), Run(b)
-    cases = load_cases(*runs, todays_inputs(inputs))
+    cases = await collect(load_cases(*runs, todays_inputs(inputs)))
     require_comparable(cases, f"{a} and {b}")
     chosen = Judge(judge, options)
     if chosen.settings.position_bias == "none" and (stop_early or fail_if):

@@ -14,13 +14,13 @@ def apply_gate(
         return conclusion.better != "A" if fail_if == "worse" else conclusion.better == "B"
 
     reasons = []
-    regressed = len({regression.input_id for regression in verdict.regressions})
+    regressed = len(verdict.regressions_by_input())
     if regressed > allowed_regressions:
         allowance = f", and {allowed_regressions} are allowed" if allowed_regressions else ""
         reasons.append(f"B regressed on {counted(regressed, 'input')}{allowance}")
     if lacking := sum(entry.reason == "in one run only" for entry in verdict.not_counted):
         reasons.append(f"one run lacks {counted(lacking, 'input')} of the other")
-    if not verdict.per_input:
+    if verdict.winner is None:
         reasons.append("no input was judged")
     elif verdict.conclusion and not passes(verdict.conclusion):
         reasons.append(

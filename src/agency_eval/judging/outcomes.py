@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import UNSET
 
-from agency_eval.core.messages import Progress
+from agency_eval.core.clock import timestamp
+from agency_eval.core.messages import Progress, first_line
 from agency_eval.core.sync import cancel_all, finish_all
 from agency_eval.judging.cases import Case
 from agency_eval.judging.judge import Judge
 from agency_eval.judging.samples import SIGN, Decision, Order
 from agency_eval.judging.verdicts import InputVerdict, NotCounted, Side
 from agency_eval.models.protocol import CallError, StopError
-from agency_eval.runs.writing import timestamp
 from agency_eval.stats import sequential
 
 Outcome = InputVerdict | NotCounted | None
@@ -51,7 +51,7 @@ async def judge_case(judge: Judge, case: Case, orders: Sequence[Order]) -> Outco
 def by_failure(a: Side, b: Side) -> Decision | None:
     """An agent that failed loses, and two failures tie."""
     causes = [
-        f"{letter} failed: {(side.error_message or '').partition(chr(10))[0]}"
+        f"{letter} failed: {first_line(side.error_message)}"
         for letter, side in zip("AB", (a, b), strict=True)
         if side.status == "failed"
     ]

@@ -1,5 +1,6 @@
 """Comparing two records."""
 
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.messages import warn
 from agency_eval.judging.answers import Answer
@@ -8,8 +9,7 @@ from agency_eval.judging.outcomes import by_failure
 from agency_eval.judging.samples import band
 from agency_eval.judging.sections import Brief
 from agency_eval.judging.verdicts import PairDetails, PairSide, PairVerdict
-from agency_eval.models.protocol import CallError, StopError
-from agency_eval.runs.writing import timestamp
+from agency_eval.models.protocol import CallError
 
 
 async def judge_pair(judge: Judge, a: Answer, b: Answer, goal: str) -> PairVerdict:
@@ -29,9 +29,6 @@ async def judge_pair(judge: Judge, a: Answer, b: Answer, goal: str) -> PairVerdi
             raise UnfinishedError(
                 f"no verdict, as {judge.name} failed: {error}. Try again, or use another --judge."
             ) from None
-        except StopError:
-            if judge.session.stopped:  # Otherwise this is a dry run, which ends with the session.
-                raise
     return PairVerdict(
         goal=goal,
         inputs=(sides[0], sides[1]),

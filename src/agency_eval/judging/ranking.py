@@ -1,6 +1,5 @@
 """`agency eval rank`."""
 
-import asyncio
 import itertools
 import os
 from collections import Counter
@@ -8,12 +7,14 @@ from typing import Literal, Unpack
 
 import msgspec
 
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, write_json
+from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.core.sync import blocking
-from agency_eval.judging.answers import answer_of, check_result_path, todays_inputs
+from agency_eval.core.sync import blocking, collect
+from agency_eval.judging.answers import answer_of, todays_inputs
 from agency_eval.judging.cases import Case, input_ids, make_case
+from agency_eval.judging.jobs import check_result_path, run_job
 from agency_eval.judging.judge import Judge, JudgeOptions
 from agency_eval.judging.outcomes import Outcome, judge_case, lean, with_orders
 from agency_eval.judging.samples import Order
@@ -21,7 +22,6 @@ from agency_eval.judging.suite import require_comparable
 from agency_eval.judging.verdicts import InputVerdict, NotCounted, Stored
 from agency_eval.models.protocol import Model, Usage
 from agency_eval.runs.reading import Run
-from agency_eval.runs.writing import timestamp
 from agency_eval.stats.ratings import bradley_terry
 from agency_eval.stats.significance import sign_test
 
@@ -74,7 +74,7 @@ async def rank_async(
     if len({os.path.realpath(run) for run in runs}) < max(2, len(runs)):
         raise InputError("rank needs two or more run directories, each named once.")
     check_result_path(out, [*runs, inputs, options.get("judge_instructions")])
-    cases = _cases([Run(path) for path in runs], inputs)
+    cases = await _cases([Run(path) for path in runs], inputs)
     chosen = Judge(judge, options, explain=False)
     if chosen.settings.position_bias == "none":
         raise InputError(
@@ -93,29 +93,21 @@ async def rank_async(
     async def play(match: _Match) -> None:
         match.outcome = await judge_case(chosen, match.case, match.orders)
 
-    def finish(stopped: str | None) -> Ranking:
-        ranking = _ranking([os.fspath(run) for run in runs], chosen, matches, stopped)
-        if out is not None:
-            write_json(out, ranking)
-        return ranking
-
-    try:
-        async with chosen.session:
-            await chosen.each([match for match in matches if not match.outcome], play, on_progress)
-    except asyncio.CancelledError:
-        finish("interrupted")
-        raise
-    return finish(chosen.session.stopped)
+    return await run_job(
+        [chosen.session],
+        lambda: chosen.each([match for match in matches if not match.outcome], play, on_progress),
+        lambda: _ranking([os.fspath(run) for run in runs], chosen, matches),
+        out,
+    )
 
 
 rank = blocking(rank_async)
 
 
-def _cases(runs: list[Run], suite: StrPath | None) -> dict[Pair, list[Case]]:
+async def _cases(runs: list[Run], suite: StrPath | None) -> dict[Pair, list[Case]]:
     today = todays_inputs(suite)
-    answers = [
-        {i: answer_of(run.attempt(i)) for i in input_ids([*runs], {}) + list(today)} for run in runs
-    ]
+    ids = {*today, *input_ids(runs, {})}
+    answers = [dict(await collect((i, answer_of(run.attempt(i))) for i in ids)) for run in runs]
     cases = {}
     for first, second in itertools.combinations(range(len(runs)), 2):
         both = runs[first], runs[second]
@@ -127,7 +119,7 @@ def _cases(runs: list[Run], suite: StrPath | None) -> dict[Pair, list[Case]]:
     return cases
 
 
-def _ranking(paths: list[str], judge: Judge, matches: list[_Match], stopped: str | None) -> Ranking:
+def _ranking(paths: list[str], judge: Judge, matches: list[_Match]) -> Ranking:
     alpha, left_out = judge.settings.alpha, Counter[str]()
     leans: dict[str, Counter[Pair]] = {}
     for match in matches:
@@ -172,7 +164,7 @@ def _ranking(paths: list[str], judge: Judge, matches: list[_Match], stopped: str
         generated_at=timestamp(),
         judge=judge.name,
         usage=judge.session.usage,
-        stopped=stopped,
+        stopped=judge.session.stopped,
         complete=not left_out,
         alpha=alpha,
         observations=len(shares),

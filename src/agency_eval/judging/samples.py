@@ -17,6 +17,10 @@ Band = Literal["low", "medium", "high"]
 SIGN = {"A": 1, "B": -1, "tie": 0, None: 0}
 _TIE_ZONE = 10
 _MARK = re.compile(r"\[\[([AB])\]\]")
+_LETTER_AS_A_NAME = (
+    r"(^|[.,;:!?(—]\s*|\b(?i:responses?|answers?|outputs?|and|or|but|while|whereas|(al)?though"
+    r"|because|since|so|than|unlike|over|beats|both|from|in|of|to|with|whilst|yet|that) )[AB]\b"
+)
 _SWAPPED_LETTERS = "[Shown in the other order: its A is your B, and its B is your A.] "
 
 
@@ -46,8 +50,7 @@ def band(confidence: float) -> Band:
 def sample_of(vote: Vote, order: Order) -> Sample:
     letters = dict(zip("AB", order, strict=True))
     # Only marks are safe to turn: a bare letter may be a side, or the "B" of "Plan B".
-    has_marks = _MARK.search(vote.explanation)
-    unmarked = r"\b(?i:response|answer|output)s? [AB]\b" if has_marks else r"\b[AB]\b"
+    unmarked = _LETTER_AS_A_NAME if _MARK.search(vote.explanation) else r"\b[AB]\b"
     if order == "BA" and re.search(unmarked, vote.explanation):
         text = _SWAPPED_LETTERS + _MARK.sub(r"\1", vote.explanation)
     else:

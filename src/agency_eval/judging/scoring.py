@@ -1,30 +1,24 @@
 """`agency eval score`."""
 
-import asyncio
 import os
 import statistics
 from collections.abc import Sequence
 from typing import Literal, Unpack
 
-from msgspec import UNSET
-
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, write_json
-from agency_eval.core.messages import Progress
-from agency_eval.core.sync import blocking, finish_all
-from agency_eval.judging.answers import answer_of, brief_of, check_result_path
+from agency_eval.core.files import StrPath
+from agency_eval.core.messages import Progress, first_line
+from agency_eval.core.sync import blocking, collect, finish_all
+from agency_eval.judging.answers import answer_of, brief_of, observation_of
+from agency_eval.judging.jobs import check_result_path, run_job
 from agency_eval.judging.judge import Judge, JudgeOptions
 from agency_eval.judging.rubrics import Criterion, load_rubric
 from agency_eval.judging.sections import Brief
 from agency_eval.judging.subjects import Subject, subjects
 from agency_eval.judging.verdicts import Side, Stored
 from agency_eval.models.protocol import CallError, Model, StopError, Usage
-from agency_eval.runs.inputs import digest
-from agency_eval.runs.writing import timestamp
 from agency_eval.stats.summaries import mean_interval
-
-NOT_REACHED = "not reached"
-JUDGE_FAILED = "judge failed"
 
 
 class CriterionScore(Stored):
@@ -52,6 +46,7 @@ class ScoreReport(Stored, kw_only=True):
     judge: str
     usage: Usage
     stopped: str | None
+    judge_failures: list[str]
     complete: bool
     mean: float | None
     interval: tuple[float, float] | None
@@ -66,6 +61,7 @@ class _Item(Stored):
     scored: ScoredInput
     brief: Brief
     observation: str
+    problem: str | None
 
 
 async def score_async(
@@ -85,44 +81,43 @@ async def score_async(
         raise InputError("--min-score must be from 0 to 100.")
     check_result_path(out, [source, rubric, inputs, options.get("judge_instructions")])
     criteria = load_rubric(rubric) if rubric else []
-    items = [_item(subject, goal, bool(criteria)) for subject in subjects(source, inputs)]
-    if not criteria and not any(item.brief.goal for item in items):
-        raise InputError(f"{source}: there is no goal to score against. Pass --goal or --rubric.")
-    chosen = Judge(judge, options)
+    items = await collect(
+        _item(subject, goal, bool(criteria)) for subject in subjects(source, inputs)
+    )
+    if all(item.problem for item in items):
+        raise InputError(
+            f"{source}: nothing can be scored ({items[0].problem}). "
+            "It needs a finished input, and a goal, --goal or --rubric."
+        )
+    chosen, failures = Judge(judge, options), list[str]()
 
-    def finish(stopped: str | None) -> ScoreReport:
-        report = _report(os.fspath(source), chosen, items, min_score, stopped)
-        if out is not None:
-            write_json(out, report)
-        return report
+    async def work(item: _Item) -> None:
+        try:
+            await _rate(chosen, item.scored, item.brief, criteria)
+        except CallError as error:
+            item.scored.note = f"judge failed: {error}"
+            failures.append(str(error))
+        except StopError:
+            pass
 
-    try:
-        async with chosen.session:
-            waiting = [item for item in items if item.scored.note == NOT_REACHED]
-            await chosen.each(
-                waiting, lambda item: rate(chosen, item.scored, item.brief, criteria), on_progress
-            )
-    except asyncio.CancelledError:
-        finish("interrupted")
-        raise
-    return finish(chosen.session.stopped)
+    waiting = [item for item in items if not item.problem and item.scored.score is None]
+    return await run_job(
+        [chosen.session],
+        lambda: chosen.each(waiting, work, on_progress),
+        lambda: _report(os.fspath(source), chosen, items, min_score, failures),
+        out,
+    )
 
 
 score = blocking(score_async)
 
 
-async def rate(
+async def _rate(
     judge: Judge, scored: ScoredInput, brief: Brief, criteria: Sequence[Criterion]
 ) -> None:
     """Each criterion is a call of its own, so that a good impression on one can't lift the rest."""
     texts: Sequence[str | None] = [criterion.text for criterion in criteria] if criteria else [None]
-    try:
-        grades = await finish_all(judge.rate(brief, scored.output.response, text) for text in texts)
-    except CallError as error:
-        scored.note = f"{JUDGE_FAILED}: {error}"
-        return
-    except StopError:
-        return
+    grades = await finish_all(judge.rate(brief, scored.output.response, text) for text in texts)
     scored.criteria = [
         CriterionScore(criterion.name, criterion.weight, grade.score, grade.explanation)
         for criterion, grade in zip(criteria or [Criterion("goal")], grades, strict=True)
@@ -136,22 +131,18 @@ def _item(subject: Subject, goal: str | None, has_rubric: bool) -> _Item:
     item, answer = subject.input, answer_of(subject.attempt)
     brief = brief_of(item, goal or item.goal or "", answer.asked)
     scored = ScoredInput(input_id=item.id, task=brief.task, goal=brief.goal, output=answer.side)
-    cause = (
-        "" if answer.side.error_message is UNSET else answer.side.error_message.partition("\n")[0]
-    )
+    cause, problem = first_line(answer.side.error_message), None
     if answer.side.status == "failed":
         scored.score, scored.note = 0, f"the agent failed: {cause}"
-    elif answer.side.status == "missing":
-        scored.note = cause
+    elif answer.side.status == "missing" or not (brief.goal or has_rubric):
+        scored.note = problem = cause or "no goal"
     else:
-        scored.note = NOT_REACHED if brief.goal or has_rubric else "no goal"
-    return _Item(
-        scored, brief, digest(brief.task or item.id, brief.goal, item.files_digest or item.files)
-    )
+        scored.note = "not reached"
+    return _Item(scored, brief, observation_of(item, brief), problem)
 
 
 def _report(
-    source: str, judge: Judge, items: list[_Item], min_score: float | None, stopped: str | None
+    source: str, judge: Judge, items: list[_Item], min_score: float | None, failures: list[str]
 ) -> ScoreReport:
     groups: dict[str, list[float | None]] = {}
     for item in items:
@@ -166,7 +157,8 @@ def _report(
         source=source,
         judge=judge.name,
         usage=judge.session.usage,
-        stopped=stopped,
+        stopped=judge.session.stopped,
+        judge_failures=failures,
         complete=all(item.scored.score is not None for item in items),
         mean=round(statistics.fmean(means), 6) if means else None,
         interval=mean_interval(means, judge.settings.alpha),

@@ -8,7 +8,7 @@ import msgspec
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.judging.answers import attempt_in_file, todays_inputs
-from agency_eval.runs.inputs import Input
+from agency_eval.runs.inputs import Input, same_task
 from agency_eval.runs.reading import Attempt, Run
 
 
@@ -29,6 +29,6 @@ def subjects(source: StrPath, suite: StrPath | None) -> Iterator[Subject]:
     for input_id in run.inputs | dict(today):
         current, stored = today.get(input_id), run.inputs.get(input_id)
         attempt = run.attempt(input_id)
-        if current and stored and stored.input.task not in (None, current.task):
-            attempt = Attempt("missing", error="its task has changed since this run")
+        if current and stored and not same_task(stored.input, current):
+            attempt = Attempt("missing", error="its task or its files have changed since this run")
         yield Subject(current or run.inputs[input_id].input, attempt, current is not None)

@@ -1,17 +1,18 @@
 """Comparing two runs."""
 
-import asyncio
 from collections import Counter
 
 import msgspec
 
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, write_json
-from agency_eval.core.messages import Progress, notice
+from agency_eval.core.files import StrPath
+from agency_eval.core.messages import Progress
 from agency_eval.judging import outcomes as judging
 from agency_eval.judging.cases import Case, regressions
 from agency_eval.judging.diagnostics import diagnose, totals
 from agency_eval.judging.gates import apply_gate
+from agency_eval.judging.jobs import run_job
 from agency_eval.judging.judge import Judge
 from agency_eval.judging.outcomes import Outcome
 from agency_eval.judging.verdicts import (
@@ -23,7 +24,6 @@ from agency_eval.judging.verdicts import (
     SuiteVerdict,
 )
 from agency_eval.runs.reading import Run
-from agency_eval.runs.writing import timestamp
 from agency_eval.stats.significance import Method, conclude, inputs_to_settle
 
 
@@ -57,23 +57,16 @@ class Comparison:
 
     async def run(self, out: StrPath | None, on_progress: Progress | None) -> SuiteVerdict:
         judge, usable = self._judge, [case for case in self._cases if case.problem is None]
-        try:
-            async with judge.session:
-                if self._options.stop_early:
-                    self._is_decided = await judging.judge_until_decided(
-                        judge, usable, self._outcomes, on_progress, self._options.seed
-                    )
-                else:
-                    await judging.judge_all(judge, usable, self._outcomes, on_progress)
-        except asyncio.CancelledError:
-            if out is not None:
-                write_json(out, self._verdict("interrupted"))
-                notice(f"What was finished is in {out}. Run the command again to go on.")
-            raise
-        verdict = self._verdict(None if self._is_decided else judge.session.stopped)
-        if out is not None:
-            write_json(out, verdict)
-        return verdict
+
+        async def work() -> None:
+            if self._options.stop_early:
+                self._is_decided = await judging.judge_until_decided(
+                    judge, usable, self._outcomes, on_progress, self._options.seed
+                )
+            else:
+                await judging.judge_all(judge, usable, self._outcomes, on_progress)
+
+        return await run_job([judge.session], work, self._verdict, out)
 
     def _outcome(self, case: Case) -> InputVerdict | NotCounted:
         outcome = case.problem or self._outcomes.get(case.input_id)
@@ -84,7 +77,7 @@ class Comparison:
             self._is_decided and outcome.reason == "not reached"
         )
 
-    def _verdict(self, stopped: str | None) -> SuiteVerdict:
+    def _verdict(self) -> SuiteVerdict:
         settings = self._judge.settings
         outcomes = [self._outcome(case) for case in self._cases]
         judged = [outcome for outcome in outcomes if isinstance(outcome, InputVerdict)]
@@ -107,7 +100,7 @@ class Comparison:
             judge=self._judge.name,
             usage=self._judge.session.usage,
             complete=not any(map(self._is_unseen, outcomes)),
-            stopped=stopped,
+            stopped=None if self._is_decided else self._judge.session.stopped,
             regressions=[found for case in self._cases for found in regressions(case)],
             diagnostics=diagnose(judged, settings.confidence_threshold),
             not_counted=[outcome for outcome in outcomes if isinstance(outcome, NotCounted)],
@@ -117,7 +110,12 @@ class Comparison:
             ),
             per_input=judged,
         )
-        if judged:
+        # Identical responses and crashes alone make no winner, if the judge was needed too.
+        if (
+            any(item.samples for item in judged)
+            or not any(case.needs_judge and not case.problem for case in self._cases)
+            or self._is_decided
+        ):
             verdict.winner = (
                 "tie" if abs(lead) <= settings.margin_threshold else "A" if lead > 0 else "B"
             )

@@ -91,6 +91,9 @@ class NotCounted(Stored):
     reason: Reason
     detail: str | UnsetType = UNSET
 
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
 
 class Regression(Stored):
     """B failed where A succeeded, or a check did. `check` is None for the agent itself."""
@@ -98,6 +101,9 @@ class Regression(Stored):
     input_id: str
     check: str | None
     detail: str
+
+    def __str__(self) -> str:
+        return f"{self.check or 'B failed'}: {self.detail}"
 
 
 class RunTotals(Stored, kw_only=True):
@@ -152,7 +158,7 @@ class SuiteVerdict(Stored, kw_only=True):
     wins_b: int
     ties: int
     winner: Winner | None
-    """None when no input could be judged."""
+    """None when the judge was needed and gave no verdict."""
     judge: str | None = None
     usage: Usage | None = None
     complete: bool = True
@@ -166,3 +172,9 @@ class SuiteVerdict(Stored, kw_only=True):
     not_counted: list[NotCounted] = []
     runs: tuple[RunTotals, RunTotals] | None = None
     per_input: list[InputVerdict]
+
+    def regressions_by_input(self) -> dict[str, list[str]]:
+        causes: dict[str, list[str]] = {}
+        for found in self.regressions:
+            causes.setdefault(found.input_id, []).append(str(found))
+        return causes

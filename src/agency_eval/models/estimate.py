@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ParamSpec
 
-from agency_eval.models.protocol import Request, Usage
+from agency_eval.models.protocol import Request, StopError, Usage
 
 P = ParamSpec("P")
 
@@ -13,6 +13,10 @@ TYPICAL_OUTPUT_TOKENS = 150
 _BYTES_A_TOKEN = 4
 
 estimated_usage: ContextVar[Usage | None] = ContextVar("agency_eval_estimate", default=None)
+
+
+class NotCalled(StopError):
+    """In place of a reply. The job treats the input as not reached, and goes on to the next."""
 
 
 class DryRunOver(Exception):

@@ -38,6 +38,7 @@ class Session:
         self.gives_probabilities = isinstance(model, ChoiceModel)
         self.concurrency = 1 if self.gives_probabilities else settings.concurrency
         self.stopped: str | None = None
+        self.has_replies = False
         self._winding_down = False
         self._estimate = estimate.estimated_usage.get()
         self.usage = self._estimate or Usage()
@@ -62,7 +63,7 @@ class Session:
             self._cache.close()
         if isinstance(self.model, HostedModel):
             await self.model.close()
-        if self._estimate and kind is None:
+        if self._estimate and kind in (None, estimate.NotCalled):
             raise estimate.DryRunOver
 
     async def ask(self, request: Request, parse: Callable[[str], T], sample: int = 0) -> T:
@@ -103,6 +104,7 @@ class Session:
             with contextlib.suppress(ValueError):
                 result = parse(text)
                 self.usage.cached_calls += 1
+                self.has_replies = True
                 return result
         self._under_way[key] = asyncio.Event()
         try:
@@ -119,7 +121,7 @@ class Session:
             tokens = estimate.typical_input_tokens(request), estimate.TYPICAL_OUTPUT_TOKENS
             self.usage.calls += 1
             self.usage.add(Reply("", *tokens, self._price(*tokens)))
-            raise StopError("this is a dry run")
+            raise estimate.NotCalled
 
         async def attempt() -> tuple[str, T]:
             text = json_text.well_formed((await self._attempt(request, send)).text)
@@ -147,6 +149,7 @@ class Session:
             try:
                 paid = await self._send_in_time(send)
                 self._throttle.recover()
+                self.has_replies = True
                 return paid
             except CallError as error:
                 paid = error.paid

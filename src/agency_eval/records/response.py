@@ -1,8 +1,11 @@
 """What a record says was asked and answered, as the text that a judge or a check sees."""
 
 from agency_eval.core import json_text
+from agency_eval.records import fields
 from agency_eval.records.record import StatelogEvalRecord, StatelogEvalValue
+from agency_eval.traces.events import UNCAUGHT
 
+# Imported records are told apart by this very text, so it must never be reworded.
 UNTIMED = "the source gave no times, so every duration is 0."
 
 
@@ -25,8 +28,12 @@ def value_text(value: object) -> str:
 
 
 def failure_message(record: StatelogEvalRecord) -> str | None:
-    """The error, if the final output is the object that an Agency node returns when it throws."""
+    """The error, if an exception ended the trace or the output is Agency's failure object."""
     output = final_output(record)
+    for error in record.errors[-1:]:
+        is_recovered = output and output.t_ms > (fields.number(error.get("tMs")) or 0)
+        if error.get("errorType") == UNCAUGHT and not is_recovered:
+            return value_text(error.get("message"))
     match output and output.value:
         case {"__type": "resultType", "success": False, **rest}:
             return value_text(rest.get("error") or "the agent returned a failure")

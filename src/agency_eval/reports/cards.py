@@ -48,9 +48,7 @@ def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
         f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)
     ] or ["A", "B"]
     readers = [records_of(run.path, near) for run in verdict.runs or ()]
-    broken: dict[str, list[str]] = {}
-    for found in verdict.regressions:
-        broken.setdefault(found.input_id, []).append(f"{found.check or 'B failed'}: {found.detail}")
+    broken = verdict.regressions_by_input()
     made: list[Card] = []
     for item in verdict.per_input:
         steps = [
@@ -76,7 +74,7 @@ def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
             {
                 "id": entry.input_id,
                 "group": "Not reached" if entry.reason == "not reached" else "Not counted",
-                "remark": f"{entry.reason}: {entry.detail}" if entry.detail else entry.reason,
+                "remark": str(entry),
                 "regressions": broken.get(entry.input_id, []),
             }
         )

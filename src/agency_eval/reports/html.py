@@ -14,6 +14,7 @@ from agency_eval.reports.cards import cards
 from agency_eval.reports.results import Result
 from agency_eval.reports.summaries.rank import run_labels
 from agency_eval.reports.summary import Summary, level
+from agency_eval.runs.file_sets import REPORT_MARK
 
 _SCRIPTS = ("dom.js", "diff.js", "card.js", "list.js", "label.js")
 _CARDS_MARK = "<!--cards-->"
@@ -27,6 +28,7 @@ def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
     entries = cards(result, near)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = environment.from_string(_asset("report.html")).render(
+        mark=REPORT_MARK,
         summary=summary,
         generated_at=result.generated_at,
         suite=suite,

@@ -14,6 +14,7 @@ from agency_eval.judging.verdicts import PairVerdict, SuiteVerdict
 from agency_eval.reports.results import Result
 from agency_eval.reports.summaries.score import weakest_point
 from agency_eval.reports.summary import Summary
+from agency_eval.runs.file_sets import REPORT_MARK
 
 Problem = Literal["failure", "error", "skipped"] | None
 
@@ -47,7 +48,8 @@ def junit_xml(result: Result, summary: Summary) -> bytes:
         elif test.message:
             ElementTree.SubElement(case, "system-out").text = _text(test.message)
     ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+    opening = f'<?xml version="1.0" encoding="utf-8"?>\n{REPORT_MARK}\n'
+    return (opening + ElementTree.tostring(root, encoding="unicode")).encode()
 
 
 def _tests(result: Result, headline: str) -> Iterator[_Test]:
@@ -91,11 +93,7 @@ def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
     is_worse = verdict.conclusion is not None and verdict.conclusion.better == "A"
     failed = not verdict.gate.passed if verdict.gate else is_worse
     yield _Test("overall", "conclusion", "failure" if failed else None, headline)
-    regressed: dict[str, list[str]] = {}
-    for found in verdict.regressions:
-        regressed.setdefault(found.input_id, []).append(
-            f"{found.check or 'B failed'}: {found.detail}"
-        )
+    regressed = verdict.regressions_by_input()
     yield from (
         _Test("inputs", name, "failure", "\n".join(causes)) for name, causes in regressed.items()
     )
@@ -105,9 +103,7 @@ def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
     for entry in verdict.not_counted:
         if entry.input_id not in regressed:
             problem: Problem = "skipped" if entry.reason == "not reached" else "error"
-            yield _Test(
-                "inputs", entry.input_id, problem, f"{entry.reason} {entry.detail or ''}".strip()
-            )
+            yield _Test("inputs", entry.input_id, problem, str(entry))
 
 
 def _text(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 
 from agency_eval.core.messages import one_line
 from agency_eval.reports.summary import Summary, Table
+from agency_eval.runs.file_sets import REPORT_MARK
 
 MAX_CHARACTERS = 65_000
 _JOINER = "\u2060"  # Invisible, and enough to stop a mention, an issue link or a bare link.
@@ -17,7 +18,7 @@ def markdown(summary: Summary) -> str:
 
 
 def _render(summary: Summary, rows_shown: int) -> str:
-    blocks = [f"### {_text(summary.title)}", f"**{_text(summary.lead[0], 1000)}**"]
+    blocks = [REPORT_MARK, f"### {_text(summary.title)}", f"**{_text(summary.lead[0], 1000)}**"]
     blocks += [_text(line, 2000) for line in summary.lead[1:]]
     blocks += [f"**{_text(summary.gate)}**"] if summary.gate else []
     blocks += ["\n".join(f"- {_text(warning, 500)}" for warning in summary.warnings)]

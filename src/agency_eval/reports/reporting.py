@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_atomic
-from agency_eval.judging.answers import check_result_path
+from agency_eval.judging.jobs import check_result_path
 from agency_eval.reports.results import Result, load_result, summarise
 
 _SUFFIXES = (".html", ".htm", ".md", ".markdown", ".xml")

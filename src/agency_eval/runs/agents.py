@@ -29,6 +29,8 @@ class CommandAgent(msgspec.Struct, frozen=True, tag="command"):
     start_folder: str
     """What relative paths in the command mean."""
     words: tuple[str, ...]
+    script: int
+    """Which word is the agent itself, for which an input's file never stands in."""
 
 
 Agent = PythonAgent | CommandAgent
@@ -66,12 +68,10 @@ def command_agent(command: str) -> CommandAgent:
         )
     here = Path.cwd()
     # The agent is its script, or else the program itself if that is the user's own.
-    own_program = [words[0]] if "/" in words[0] and not os.path.isabs(words[0]) else []
-    scripts = [
-        Path(os.path.abspath(word)) for word in (*words[1:], *own_program) if os.path.isfile(word)
-    ]
-    folder = scripts[0].parent if scripts else here
-    return CommandAgent(str(folder), str(here), tuple(words))
+    is_own_program = "/" in words[0] and not os.path.isabs(words[0])
+    script = next((n for n, word in enumerate(words) if n and os.path.isfile(word)), 0)
+    folder = Path(os.path.abspath(words[script])).parent if script or is_own_program else here
+    return CommandAgent(str(folder), str(here), tuple(words), script)
 
 
 def check_program(agent: CommandAgent) -> None:
@@ -85,16 +85,19 @@ def check_program(agent: CommandAgent) -> None:
 def command_line(agent: CommandAgent, task: str, workdir: str) -> list[str]:
     """The command for one input. It runs in `workdir`, so the agent's own paths become absolute."""
 
-    def anchored(word: str, is_program: bool) -> str:
+    def anchored(index: int, word: str) -> str:
         option, path = word.split("=", 1) if re.match(r"--?[\w-]+=", word) else ("", word)
         own = os.path.join(agent.start_folder, path)
-        is_own = os.path.exists(own) if "/" in path else os.path.isfile(own) and not is_program
-        if not is_own or (os.path.lexists(os.path.join(workdir, path)) and not is_program):
+        is_own = os.path.exists(own) if "/" in path else index > 0 and os.path.isfile(own)
+        is_the_inputs = index not in (0, agent.script) and os.path.lexists(
+            os.path.join(workdir, path)
+        )
+        if not is_own or is_the_inputs:
             return word
         return f"{option}={own}" if option else own
 
     return [
-        word.replace(TASK_MARK, task) if TASK_MARK in word else anchored(word, index == 0)
+        word.replace(TASK_MARK, task) if TASK_MARK in word else anchored(index, word)
         for index, word in enumerate(agent.words)
     ]
 

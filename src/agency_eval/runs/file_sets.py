@@ -2,15 +2,20 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from agency_eval.core.errors import InputError
+from agency_eval.core.files import is_inside
 from agency_eval.core.limits import MEGABYTE
 
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
-_OUR_RESULTS = (".verdict.json", ".statelog.jsonl", ".eval.json")
+REPORT_MARK = "<!-- Made by agency-eval -->"
+_OUR_RESULT = re.compile(
+    REPORT_MARK.encode() + rb'|"(record|verdict|checks|scores|ranking|calibration)Version": ?\d'
+)
 # Model weights and the like are told apart by size and time, which needs no reading.
 _LARGEST_HASHED = 64 * MEGABYTE
 
@@ -34,10 +39,10 @@ def agent_files(folder: Path, runs_dir: Path) -> list[str]:
             (here / name).relative_to(folder).as_posix()
             for name in names
             if not name.startswith(".")
-            and not name.endswith(_OUR_RESULTS)
             and here / name not in ignored
             and os.path.isfile(here / name)
             and os.access(here / name, os.R_OK)
+            and not _is_our_result(here / name)
         ]
     return sorted(files)
 
@@ -61,10 +66,31 @@ def folder_digest(folder: Path) -> str:
     return total.hexdigest()
 
 
-def all_files(folder: Path) -> Iterator[str]:
-    for root, _, names in os.walk(folder):
-        paths = (Path(root, name) for name in names)
-        yield from (path.relative_to(folder).as_posix() for path in paths if path.is_file())
+def all_files(folder: Path, *, follow_links: bool = True) -> Iterator[str]:
+    for root, folders, names in os.walk(folder, followlinks=follow_links):
+        skipped = not_copyable(root, folders + names)
+        folders[:] = [name for name in folders if name not in skipped]
+        yield from (
+            Path(root, name).relative_to(folder).as_posix() for name in names if name not in skipped
+        )
+
+
+def not_copyable(folder: str, names: list[str]) -> set[str]:
+    """Broken links, pipes and the like, and links back to a folder that holds them."""
+
+    def is_copyable(path: Path) -> bool:
+        if path.is_symlink() and path.is_dir():
+            return not any(is_inside(outer, path) for outer in path.parents)
+        return path.is_file() or path.is_dir()
+
+    return {name for name in names if not is_copyable(Path(folder, name))}
+
+
+def _is_our_result(path: Path) -> bool:
+    if path.suffix not in (".json", ".html", ".md", ".xml"):
+        return path.name.endswith(".statelog.jsonl")
+    with path.open("rb") as file:
+        return _OUR_RESULT.search(file.read(100)) is not None
 
 
 def _content_digest(path: Path) -> str:

@@ -31,6 +31,15 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     checks: list[Check] = []
 
 
+def same_task(one: Input, other: Input) -> bool:
+    """As far as can be told: an import may lack the task, and Agency stores no digest of files."""
+    if one.task is None or other.task is None:
+        return True
+    if one.files_digest and other.files_digest:
+        return bool(one.task == other.task) and one.files_digest == other.files_digest
+    return bool(one.task == other.task) and bool(one.files) == bool(other.files)
+
+
 def digest(*values: Any) -> str:
     """The same for equal JSON values, whatever the order of their keys."""
     return hashlib.sha256(json_text.encode(_sorted(values))).hexdigest()

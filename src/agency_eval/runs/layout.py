@@ -51,3 +51,5 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     error_count: int
     input_count: int
     cost_usd: float | None
+    unpriced_calls: int
+    """LLM calls with no recorded cost, which `cost_usd` leaves out."""

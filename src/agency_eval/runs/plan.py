@@ -7,17 +7,18 @@ from typing import Any
 
 import msgspec
 
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json
 from agency_eval.core.messages import counted, warn
-from agency_eval.core.secrets import without_secrets
+from agency_eval.core.secrets import KEY_MARK, without_secrets
 from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent, command_agent, python_agent
 from agency_eval.runs.file_sets import agent_files, file_digest
 from agency_eval.runs.inputs import Input, digest, is_portable
 from agency_eval.runs.layout import Config
 from agency_eval.runs.suite import load_suite
-from agency_eval.runs.writing import check_unused, timestamp
+from agency_eval.runs.writing import check_unused
 
 DEFAULT_TIMEOUT = 60
 
@@ -68,7 +69,7 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
     for pair in (("agent", "agent_cmd"), ("inputs", "goal")):
         if given.keys() & pair:
             given = dict.fromkeys(pair) | given
-    if "agent_cmd" not in given and "[key]" in (before.agent_cmd or ""):
+    if "agent_cmd" not in given and KEY_MARK in (before.agent_cmd or ""):
         raise InputError("the command held a key, which was not stored. Pass --agent-cmd again.")
     plan = _plan(msgspec.structs.replace(before, **given), root)
     if change := _change(stored, plan.config):

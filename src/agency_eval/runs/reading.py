@@ -50,6 +50,10 @@ class _StoredInput(Input, kw_only=True):
     input: Any = None
 
 
+class _WholeConfig(msgspec.Struct):
+    inputs: list[_StoredInput]
+
+
 class Attempt(msgspec.Struct):
     """What became of one input. `error` is the agent's if it failed, and ours if it is missing."""
 
@@ -126,6 +130,9 @@ class Run:
         rows = {row.input_id: row for row in summary.inputs} if summary else {}
         found = {stored.input.id: stored for stored in self._input_folders()}
         planned = [item.id for item in config.inputs] if config else []
+        if set(planned) - found.keys() and (whole := self._index(layout.CONFIG, _WholeConfig)):
+            for item in whole.inputs:  # One that never started still has its goal and checks.
+                found.setdefault(item.id, StoredInput(_current(item, self.path), None))
         for input_id in dict.fromkeys((*planned, *rows, *found)):
             stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
             if row := rows.get(input_id):

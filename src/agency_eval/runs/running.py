@@ -13,7 +13,6 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.messages import notice
 from agency_eval.core.sync import blocking, cancel_all
-from agency_eval.records.response import total_cost
 from agency_eval.runs import layout
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
 from agency_eval.runs.execution.job import Job
@@ -21,7 +20,7 @@ from agency_eval.runs.inputs import FolderNames, Input
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.plan import Invocation, Plan, new_plan, resumed_plan
 from agency_eval.runs.reading import Run
-from agency_eval.runs.writing import Outcome, staged_run, write_summary
+from agency_eval.runs.writing import Outcome, outcome_of, staged_run, write_summary
 
 
 class RunProgress(msgspec.Struct):
@@ -34,7 +33,7 @@ class RunProgress(msgspec.Struct):
     def count(self, outcome: Outcome) -> None:
         self.done += 1
         self.failed += outcome.error is not None
-        self.cost_usd += outcome.cost_usd or 0
+        self.cost_usd += outcome.cost_usd
 
 
 async def run_async(
@@ -160,7 +159,7 @@ def _finished(root: Path, retry_failed: bool) -> dict[str, Outcome]:
     keep = ("ok",) if retry_failed else ("ok", "failed")
     attempts = ((input_id, stored.attempt(input_id)) for input_id in stored.inputs)
     return {
-        input_id: Outcome(attempt.error, total_cost(attempt.record) if attempt.record else None)
+        input_id: outcome_of(attempt.record, attempt.error)
         for input_id, attempt in attempts
         if attempt.status in keep
     }

@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -20,11 +19,17 @@ class Outcome(msgspec.Struct):
     """How one input ended."""
 
     error: str | None = None
-    cost_usd: float | None = None
+    cost_usd: float = 0
+    unpriced_calls: int = 0
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def outcome_of(record: StatelogEvalRecord | None, error: str | None) -> Outcome:
+    if record is None:
+        return Outcome(error)
+    unpriced = sum(
+        event.get("kind") == "llm" and not event.get("costUsd") for event in record.events
+    )
+    return Outcome(error, record.metrics["costUsdTotal"], unpriced)
 
 
 def check_unused(folder: Path, advice: str) -> None:
@@ -85,7 +90,6 @@ def write_summary(
         for input_id, folder in folders.items()
         if (outcome := outcomes.get(input_id))
     ]
-    costs = [outcome.cost_usd for outcome in outcomes.values() if outcome.cost_usd is not None]
     errors = sum(row.status == "error" for row in rows)
     summary = RunSummary(
         run_id=config.run_id,
@@ -95,7 +99,8 @@ def write_summary(
         ok_count=len(rows) - errors,
         error_count=errors,
         input_count=len(folders),
-        cost_usd=sum(costs) if costs else None,
+        cost_usd=sum(outcome.cost_usd for outcome in outcomes.values()) or None,
+        unpriced_calls=sum(outcome.unpriced_calls for outcome in outcomes.values()),
     )
     write_json(root / layout.SUMMARY, summary)
     return summary

@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Raw
 
 NULL = Raw(b"null")
+UNCAUGHT = "uncaughtError"
+"""The type of an error that ended its trace."""
 
 
 class EventData(msgspec.Struct, rename="camel", gc=False):

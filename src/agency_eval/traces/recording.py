@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from agency_eval.core import prices
 from agency_eval.core.secrets import without_secrets
+from agency_eval.traces.events import UNCAUGHT
 from agency_eval.traces.scope import Scope, current, entered, open_trace
 from agency_eval.traces.values import capture
 from agency_eval.traces.writer import new_id
@@ -26,7 +27,7 @@ def trace(
         try:
             yield
         except Exception as failure:
-            scope.record(error_event(failure, "runtimeError"))
+            scope.record(error_event(failure, UNCAUGHT))
             raise
         finally:
             scope.record({"type": "agentEnd", "timeTaken": elapsed_ms(started)})

@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.core.limits import MAX_NESTING
+from agency_eval.core.limits import MAX_LINE_BYTES, MAX_NESTING
 
 _encoder = msgspec.json.Encoder()
 _FUNCTION = object()
 # A value sits a few levels inside its event, and the whole line must stay readable.
 _MAX_DEPTH = MAX_NESTING - 10
+_MAX_WATCHED_BYTES = MAX_LINE_BYTES // 3
 
 
 def capture(value: object, *, strict: bool = True) -> msgspec.Raw:
@@ -22,6 +23,18 @@ def capture(value: object, *, strict: bool = True) -> msgspec.Raw:
     circular value raises ValueError. Otherwise its type's name stands in for it, because watching
     a tool must never break the tool.
     """
+    if strict:
+        return _capture(value, strict)
+    try:
+        data = _capture(value, strict)
+    except Exception:
+        data = None
+    if data is None or len(data) > _MAX_WATCHED_BYTES:
+        return msgspec.Raw(json_text.encode(_stand_in(value)))
+    return data
+
+
+def _capture(value: object, strict: bool) -> msgspec.Raw:
     try:
         data = _encoder.encode(value)
         if isinstance(value, str) or data.count(b"[") + data.count(b"{") <= _MAX_DEPTH:
@@ -95,5 +108,9 @@ def _key(key: object) -> str:
 def _refuse(value: object, strict: bool, error: Exception) -> str:
     if strict:
         raise error
+    return _stand_in(value)
+
+
+def _stand_in(value: object) -> str:
     # Not its repr, which for a client or a connection may hold a key.
     return f"<{type(value).__name__}>"

@@ -12,6 +12,7 @@ import msgspec
 from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import one_line
+from agency_eval.core.secrets import KEY_MARK
 from agency_eval.models.hosted.failures import classify
 from agency_eval.models.hosted.transport import Answer, Transport
 from agency_eval.models.protocol import CallError, Reply, Request, TransientError
@@ -156,7 +157,7 @@ class HostedModel(ABC):
 
     def _without_key(self, text: str) -> str:
         # A shorter key is a placeholder for a local server, and may be an ordinary word.
-        return text.replace(self._key, "[key]") if len(self._key) > 6 else text
+        return text.replace(self._key, KEY_MARK) if len(self._key) > 6 else text
 
 
 def _asking_for_plain_json(request: Request) -> Request:

@@ -25,16 +25,10 @@ def pair_summary(verdict: PairVerdict) -> Summary:
 def suite_summary(verdict: SuiteVerdict) -> Summary:
     counts = f"A {verdict.wins_a}, B {verdict.wins_b}, ties {verdict.ties}"
     runs = verdict.runs
-    regressions = [
-        [
-            found.input_id,
-            f"{found.check}: {found.detail}" if found.check else f"B failed: {found.detail}",
-        ]
-        for found in verdict.regressions
-    ]
+    regressions = [[found.input_id, str(found)] for found in verdict.regressions]
     losses = [[loss.input_id, loss.reasoning] for loss in _clearest_losses(verdict)]
     left_out = [
-        [entry.input_id, f"{entry.reason}: {entry.detail}" if entry.detail else entry.reason]
+        [entry.input_id, str(entry)]
         for entry in verdict.not_counted
         if entry.reason != "not reached"
     ]
@@ -58,8 +52,8 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
 
 def conclusion_text(verdict: SuiteVerdict) -> str:
     conclusion, evidence = verdict.conclusion, verdict.evidence
-    if not verdict.per_input:
-        return "No conclusion: no input could be judged."
+    if verdict.winner is None:
+        return "No conclusion: the judge gave no verdict."
     if verdict.policy.position_bias == "none":
         return "No conclusion: with --position-bias none, a lead may be only the judge's bias."
     if conclusion is None or evidence is None:

@@ -96,7 +96,12 @@ def run_on_worker(run_name: str, job: Job, files: bytes | None) -> tuple[Outcome
         outcome = plugin.pool().run(here)
         try:
             return outcome, pack(
-                folder, (name for name in all_files(folder) if may_travel(folder, name))
+                folder,
+                (
+                    name
+                    for name in all_files(folder, follow_links=False)
+                    if may_travel(folder, name)
+                ),
             )
         except InputError:
             return Outcome("it left more files than can travel back", outcome.cost_usd), None

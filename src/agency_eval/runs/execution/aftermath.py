@@ -14,7 +14,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import read_bytes, write_atomic
 from agency_eval.core.limits import MAX_LINE_BYTES, MEGABYTE
 from agency_eval.core.messages import one_line
-from agency_eval.core.secrets import secret_values
+from agency_eval.core.secrets import KEY_MARK, secret_values
 from agency_eval.records import fallbacks
 from agency_eval.records.builder import build_record
 from agency_eval.records.record import StatelogEvalRecord
@@ -70,7 +70,9 @@ def remove_secrets(folder: Path) -> None:
             continue
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
             if any(text.find(secret) >= 0 for secret in secrets):
-                write_atomic(path, re.sub(b"|".join(map(re.escape, secrets)), b"[key]", text))
+                write_atomic(
+                    path, re.sub(b"|".join(map(re.escape, secrets)), KEY_MARK.encode(), text)
+                )
 
 
 @functools.cache

@@ -16,13 +16,14 @@ from typing import Any, NoReturn
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_atomic
-from agency_eval.records.response import failure_message, total_cost
+from agency_eval.records.response import failure_message
 from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent, CommandAgent, PythonAgent, command_line
 from agency_eval.runs.execution import aftermath, python_call
 from agency_eval.runs.execution.job import Job
 from agency_eval.runs.execution.process import Supervisor
-from agency_eval.runs.writing import Outcome, clear_input, finish_input
+from agency_eval.runs.file_sets import not_copyable
+from agency_eval.runs.writing import Outcome, clear_input, finish_input, outcome_of
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
 from agency_eval.traces.writer import new_id
 
@@ -55,7 +56,7 @@ def run_input(
     except InputError as problem:
         record, error = None, error or str(problem)
     finish_input(folder, record, error)
-    return Outcome(error, total_cost(record) if record else None)
+    return outcome_of(record, error)
 
 
 def _prepare(job: Job, folder: Path) -> str:
@@ -65,7 +66,7 @@ def _prepare(job: Job, folder: Path) -> str:
     workdir = folder / layout.WORKDIR
     if job.files:
         # Links are followed, or an input could write through one into the suite's own files.
-        shutil.copytree(job.files, workdir, ignore_dangling_symlinks=True, dirs_exist_ok=True)
+        shutil.copytree(job.files, workdir, ignore=not_copyable, dirs_exist_ok=True)
     else:
         workdir.mkdir(exist_ok=True)
     return job.shared_cwd or str(workdir)

@@ -7,12 +7,13 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.core import json_text
+from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.core.messages import counted, warn
 from agency_eval.records.builder import build_record
-from agency_eval.records.response import UNTIMED, total_cost
+from agency_eval.records.response import UNTIMED
 from agency_eval.runs import layout
 from agency_eval.runs.importing.imported import NO_TIME, Imported
 from agency_eval.runs.importing.sources import Columns, read_source
@@ -23,8 +24,8 @@ from agency_eval.runs.writing import (
     Outcome,
     check_unused,
     finish_input,
+    outcome_of,
     staged_run,
-    timestamp,
     write_summary,
 )
 from agency_eval.traces.writer import event_line, new_id
@@ -100,8 +101,9 @@ class _Matcher:
         given_id = "" if imported.id is None else json_text.as_text(imported.id).strip()
         twins = self._by_task.get(digest(imported.task)) if self._by_task else None
         known = self._by_id.get(given_id) or (twins[-1] if twins else None)
-        if known and twins and not given_id:
-            given_id = twins.pop().id
+        if known and twins and not given_id and known.id not in self._places:
+            given_id = known.id
+            del twins[max(1, len(twins) - 1) :]  # The last one also serves any extra rows.
         if imported.task is None and not given_id:
             raise InputError(
                 f"{imported.place}: has neither a task nor an id. "
@@ -109,7 +111,9 @@ class _Matcher:
             )
         own_goal = None if imported.goal in (None, "") else json_text.as_text(imported.goal)
         item = msgspec.structs.replace(known) if known else Input(id="")
-        item.id = given_id or self._derived.next(imported.task)
+        item.id = given_id
+        while not given_id and (not item.id or item.id in self._places):
+            item.id = self._derived.next(imported.task)
         item.task = item.task if imported.task is None else imported.task
         item.goal = item.goal or own_goal or self._goal
         item.expected = imported.expected if item.expected is UNSET else item.expected
@@ -139,4 +143,4 @@ def _write(folder: Path, item: Input, imported: Imported) -> Outcome:
     if imported.started == NO_TIME:
         record.warnings.append(UNTIMED)
     finish_input(folder, record, imported.error)
-    return Outcome(imported.error, total_cost(record))
+    return outcome_of(record, imported.error)
