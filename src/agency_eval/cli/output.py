@@ -1,19 +1,14 @@
 """Results go to stdout, and progress to stderr."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 
-from agency_eval.core.messages import printable
+from agency_eval.core.messages import show
 
 
 def say(text: str = "") -> None:
-    """Print a result. A reader that has gone, like `head`, must not change the exit code."""
-    try:
-        print(printable(text), flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    show(text, sys.stdout)
 
 
 @contextlib.contextmanager

@@ -1,9 +1,11 @@
 """Telling the user things on the way, without letting their own text drive the terminal."""
 
+import os
 import re
 import sys
 import warnings
 from collections.abc import Callable
+from typing import TextIO
 
 from agency_eval.core.errors import AgencyEvalWarning
 
@@ -48,4 +50,12 @@ def warn(message: str) -> None:
 
 
 def notice(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    show(message, sys.stderr)
+
+
+def show(text: str, stream: TextIO) -> None:
+    """A reader that has gone, like `head`, must change neither the work nor the exit code."""
+    try:
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

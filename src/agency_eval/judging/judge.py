@@ -132,12 +132,10 @@ class Judge:
             for item in waiting:
                 await work(item)
                 done += 1
-                if on_progress:
-                    on_progress(done, len(items))
+                self.tell(on_progress, done, len(items))
                 await asyncio.sleep(0)  # Work that needs no call must not keep Ctrl-C waiting.
 
-        if on_progress:
-            on_progress(0, len(items))
+        self.tell(on_progress, 0, len(items))
         # Twice the calls in flight, so that inputs that wait to retry leave no place empty.
         count = 1 if self.session.gives_probabilities else 2 * self.session.concurrency
         workers = [asyncio.create_task(worker()) for _ in range(min(count, len(items)))]
@@ -145,6 +143,11 @@ class Judge:
             await asyncio.gather(*workers)
         finally:
             await cancel_all(workers)
+
+    def tell(self, on_progress: Progress | None, done: int, total: int) -> None:
+        """Not until a local model has loaded, or our bar would hide that of its download."""
+        if on_progress and (self.session.has_replies or not self.session.gives_probabilities):
+            on_progress(done, total)
 
     async def _sample(self, request: Request, order: Order, number: int) -> Sample:
         try:

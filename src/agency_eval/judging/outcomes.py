@@ -142,8 +142,7 @@ async def judge_until_decided(
             outcomes.update(zip((case.input_id for case in group), results, strict=True))
             lead = lean(results, judge.settings.confidence_threshold)
             wins_a, wins_b = wins_a + (lead > 0), wins_b + (lead < 0)
-            if on_progress:
-                on_progress(len(outcomes), len(cases))
+            judge.tell(on_progress, len(outcomes), len(cases))
             if sequential.p_value(wins_a, wins_b) < alpha:
                 break
         await judge.session.wind_down()
