@@ -435,3 +435,13 @@ def test_the_cost_says_what_it_leaves_out(cli):
         "Cost: $2.00, plus 1 LLM call with no recorded cost"
         in cli("run", "--agent", "agent.py", "--goal", "g").stdout
     )
+
+
+def test_a_vast_folder_is_not_all_taken_for_the_agent(monkeypatch):
+    monkeypatch.setattr("agency_eval.runs.file_sets.MAX_AGENT_FILES", 3)
+    for name in ("a", "b", "c"):
+        write(f"photos/{name}", "")
+    with pytest.warns(UserWarning, match="a folder of its own"):
+        run(write("agent.py", "main = str"), goal="g", run_id="r")
+    closure = read("runs/r/config.json")["provenance"]["agent"]["closure"]
+    assert [entry["file"] for entry in closure] == ["agent.py"]

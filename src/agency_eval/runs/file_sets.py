@@ -9,7 +9,8 @@ from pathlib import Path
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside
-from agency_eval.core.limits import MEGABYTE
+from agency_eval.core.limits import MAX_AGENT_FILES, MEGABYTE
+from agency_eval.core.messages import warn
 
 _GENERATED_FOLDERS = ("__pycache__", "node_modules")
 REPORT_MARK = "<!-- Made by agency-eval -->"
@@ -23,7 +24,7 @@ _LARGEST_HASHED = 64 * MEGABYTE
 def agent_files(folder: Path, runs_dir: Path) -> list[str]:
     """All under `folder` but dotfiles, what git ignores, environments, runs and their results."""
     ignored = _ignored_by_git(folder)
-    files = []
+    files: list[str] = []
     for root, folders, names in os.walk(folder):
         here = Path(root)
         folders[:] = [
@@ -44,6 +45,12 @@ def agent_files(folder: Path, runs_dir: Path) -> list[str]:
             and os.access(here / name, os.R_OK)
             and not _is_our_result(here / name)
         ]
+        if len(files) > MAX_AGENT_FILES:  # Such as a home folder, which is not all the agent's.
+            warn(
+                f"{folder} holds over {MAX_AGENT_FILES:,} files, so those in its subfolders are "
+                "not watched by --resume or sent to a cluster. Give the agent a folder of its own."
+            )
+            return sorted(name for name in files if "/" not in name)
     return sorted(files)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from agency_eval.core.messages import notice
 
@@ -20,9 +21,10 @@ def model_folder(name: str) -> str:
         folder = _snapshot(name, local_files_only=True)
         if any(Path(folder).glob("*.safetensors")):
             return folder
-    plan = huggingface_hub.snapshot_download(
-        name, allow_patterns=_FILES, ignore_patterns="*/*", dry_run=True
-    )
+    with disable_progress_bars():
+        plan = huggingface_hub.snapshot_download(
+            name, allow_patterns=_FILES, ignore_patterns="*/*", dry_run=True
+        )
     size = sum(file.file_size or 0 for file in plan if file.will_download)
     notice(
         f"Downloading {name} ({size / 1e9:.1f} GB, "
