@@ -345,3 +345,9 @@ def test_ctrl_c_before_any_reply_keeps_the_earlier_verdict(server):
     wait_until(lambda: server.calls)
     job.send_signal(signal.SIGINT)
     assert (job.wait(), earlier.read_text()) == (130, "earlier")
+
+
+def test_a_job_that_is_cut_short_does_not_count_only_the_crashes(model):
+    make_run("a", ["bad"] * 300), make_run("b", (["good"] * 4 + [CRASH]) * 60)
+    verdict = judge("a", "b", judge=model, max_calls=60, concurrency=2)
+    assert (verdict.wins_b, verdict.wins_a <= 6, len(verdict.regressions)) == (20, True, 60)

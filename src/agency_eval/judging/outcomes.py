@@ -92,7 +92,10 @@ async def judge_all(
     """Fills `outcomes` as it goes, so that an interrupted job keeps what it has."""
 
     async def work(planned: tuple[Case, list[Order]]) -> None:
-        outcomes[planned[0].input_id] = await judge_case(judge, *planned)
+        case, orders = planned
+        # Counting every later crash, but none of the inputs around them, would bias the result.
+        if case.needs_judge or not judge.session.stopped:
+            outcomes[case.input_id] = await judge_case(judge, case, orders)
 
     await judge.each(with_orders(judge, cases), work, on_progress)
 
@@ -114,7 +117,7 @@ async def judge_until_decided(
     waiting = deque(groups)
     under_way: deque[tuple[list[Case], asyncio.Task[list[Outcome]]]] = deque()
     alpha, orders = judge.settings.alpha, judge.orders(samples=2)
-    wins_a = wins_b = 0
+    wins_a, wins_b, has_gap = 0, 0, False
 
     def has_room() -> bool:
         if not under_way or len(under_way) >= judge.session.concurrency:
@@ -135,10 +138,11 @@ async def judge_until_decided(
             group, task = under_way[0]
             results = await task
             under_way.popleft()
-            if None in results:
+            has_gap = has_gap or None in results
+            if has_gap:
                 if judge.session.stopped:
                     break
-                continue  # A dry run, which counts every call.
+                continue  # A dry run, which counts every call from here on.
             outcomes.update(zip((case.input_id for case in group), results, strict=True))
             lead = lean(results, judge.settings.confidence_threshold)
             wins_a, wins_b = wins_a + (lead > 0), wins_b + (lead < 0)

@@ -131,7 +131,7 @@ class Comparison:
             outcomes = [self._outcome(case) for case in group]
             lean = judging.lean(outcomes, threshold)
             worst_leans.append(lean + sum(map(self._is_unseen, outcomes)))
-            if any(isinstance(outcome, InputVerdict) for outcome in outcomes):
+            if verdict.winner and any(isinstance(outcome, InputVerdict) for outcome in outcomes):
                 leans.append(lean)
         wins = _wins(leans)
         verdict.conclusion = conclude(*wins, alpha, method)

@@ -108,7 +108,7 @@ def _warnings(verdict: SuiteVerdict) -> list[str]:
     ):
         if failed[sides]:
             warnings.append(sentence.format(counted(failed[sides], "input")))
-    if verdict.evidence and verdict.evidence.observations < len(verdict.per_input):
+    if verdict.evidence and 0 < verdict.evidence.observations < len(verdict.per_input):
         warnings.append(
             f"Inputs with the same task and goal count once in the conclusion, which rests on "
             f"{verdict.evidence.observations:,} of {len(verdict.per_input):,}."
