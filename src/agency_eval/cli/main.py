@@ -1,5 +1,6 @@
 """The two scripts: finding the command, and turning errors into a line and an exit code."""
 
+import gc
 import importlib
 import io
 import os
@@ -59,11 +60,17 @@ def agency_group() -> None:
 
 
 def agency_script() -> None:
-    sys.exit(_exit_code(agency_group))
+    _main(agency_group)
 
 
 def agency_eval_script() -> None:
-    sys.exit(_exit_code(eval_group))
+    _main(eval_group)
+
+
+def _main(group: click.Group) -> None:
+    code = _exit_code(group)
+    gc.freeze()  # Collecting the SDKs' objects on the way out would take a fifth of a second.
+    sys.exit(code)
 
 
 def _exit_code(group: click.Group) -> int:

@@ -15,6 +15,11 @@ T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 
+# Freeing one large block makes glibc keep freed memory. Otherwise it returns each long line's to
+# the system and faults it in again, which is a quarter of the time of reading a large log.
+bytes(4 * MEGABYTE)
+
+
 def _open(path: StrPath, buffering: int = -1) -> BinaryIO:
     try:
         return open(path, "rb", buffering=buffering)
