@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 
 def timestamp() -> str:
     """Now, as Agency writes it."""

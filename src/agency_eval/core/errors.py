@@ -16,8 +16,6 @@ class InputError(AgencyEvalError):
 class UnfinishedError(AgencyEvalError):
     """The job started but could not finish."""
 
-    exit_code = 3
-
 
 class AgencyEvalWarning(UserWarning):
     """Something that the user should know, though the job goes on."""

@@ -37,7 +37,8 @@ def answer_of(attempt: Attempt, checks: list[CheckResult] | None = None) -> Answ
     if (record := attempt.record) is None:
         return Answer(side)
     side.response = response.response_text(record)
-    side.truncated = record.eval_outputs[-1].truncated or UNSET if record.eval_outputs else UNSET
+    if (output := response.final_output(record)) and output.truncated:
+        side.truncated = True
     return Answer(
         side,
         asked=response.task_text(record),

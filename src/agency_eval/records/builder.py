@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.clock import EPOCH
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.records import fields, interrupts
@@ -18,7 +19,6 @@ from agency_eval.records.record import Metrics, RecordEvent, StatelogEvalRecord,
 from agency_eval.traces.events import Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _NO_THREADS = "the LLM and tool events name no thread, so the trace is read as one thread."
 
@@ -57,7 +57,7 @@ class _Builder:
         self._interrupts: list[tuple[int, EventData]] = []
 
     def add(self, event: Event) -> None:
-        now_ms = (event.data.timestamp - _EPOCH) // _MILLISECOND
+        now_ms = (event.data.timestamp - EPOCH) // _MILLISECOND
         if self._start_ms is None:
             self._start_ms = now_ms
             self.record.trace_id = event.trace_id

@@ -1,14 +1,15 @@
 """One result, as any source gives it."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.core.clock import EPOCH
 from agency_eval.traces.scope import TOP_THREAD
 
-NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
+NO_TIME = EPOCH
 
 Line = tuple[str | None, str | None, dict[str, Any]]
 """An event's span id, its parent's, and its data."""

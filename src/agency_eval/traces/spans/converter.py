@@ -1,19 +1,19 @@
 """Turning spans into events as they end, so that no call is counted twice."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from agency_eval.core.clock import EPOCH
 from agency_eval.traces.recording import error_event
 from agency_eval.traces.spans import conventions
 from agency_eval.traces.spans.conventions import Span
 
 SpanEvent = tuple[Span, dict[str, Any]]
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def moment(nanoseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    return EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 
 class Converter:
