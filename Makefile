@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --dist loadfile
 
 # The built wheel, with no extras, in an empty environment outside the checkout.
 wheel-test: .venv/installed-dev

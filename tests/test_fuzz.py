@@ -1,4 +1,4 @@
-"""Whatever a reader is given, the outcome is a result or our own error."""
+"""A reader gives back whole what is valid, and for anything else a result or our own error."""
 
 import contextlib
 import json
@@ -7,15 +7,26 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agency_eval import InputError, calibrate, check, extract, import_run, judge, report
+from agency_eval import (
+    InputError,
+    calibrate,
+    check,
+    extract,
+    import_run,
+    judge,
+    load_result,
+    report,
+    statelog,
+)
 from agency_eval.runs.suite import load_suite
 from tests.runs.test_import import SPANS, export
 from tests.runs.test_suites import FORMS
-from tests.support.files import write, write_lines
-from tests.support.strategies import corrupted, mutated
+from tests.support.files import read, write, write_lines
+from tests.support.strategies import corrupted, json_values, mutated
 
 pytestmark = pytest.mark.filterwarnings("ignore::agency_eval.AgencyEvalWarning")
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")))
@@ -86,7 +97,8 @@ def test_suites(data):
         "checks": CHECKS,
         "inputs": [{"id": "a", "task": {"q": 1}, "files": "f", "expected": 1, "timeoutSec": 1}],
     }
-    write("f/a", ""), write("whole.json", data.draw(mutated(whole)))
+    write("f/a", "")
+    write("whole.json", data.draw(mutated(whole)))
     for path in (name, "whole.json"):
         with ours_or_nothing():
             assert load_suite(path)
@@ -127,3 +139,59 @@ def test_results_and_labels(model, data):
     write("l.jsonl", data.draw(mutated({"id": 1, "goal": "g", "a": "x", "b": "y", "label": "A"})))
     with ours_or_nothing():
         calibrate("l.jsonl", judge=model)
+
+
+texts = st.text(min_size=1).filter(lambda text: text == text.strip())
+
+
+@fuzz
+@given(json_values, json_values)
+def test_a_recorded_value_comes_back_through_its_log_and_its_record(task, output):
+    Path("a.jsonl").unlink(missing_ok=True)
+    with statelog.trace("a.jsonl"):
+        statelog.eval_value(task)
+        statelog.eval_output(output)
+    extract("a.jsonl", out="a.eval.json")
+    assert read("a.eval.json")["evalValues"][0]["value"] == task
+    for source in ("a.jsonl", "a.eval.json"):
+        assert check(source, [{"equals": output}]).passed
+
+
+@fuzz
+@given(st.lists(st.tuples(texts, texts), min_size=1, max_size=4))
+def test_a_suite_comes_back_from_each_form(pairs):
+    rows = [{"task": task, "goal": goal} for task, goal in pairs]
+    forms = [
+        write("s.json", rows),
+        write_lines("s.jsonl", rows),
+        write("s.yaml", yaml.safe_dump(rows, default_style='"')),
+    ]
+    for path in forms:
+        assert [(item.task, item.goal) for item in load_suite(path)] == pairs
+
+
+@fuzz
+@given(st.dictionaries(texts, st.tuples(texts, texts), min_size=1, max_size=4))
+def test_imported_results_come_back_in_a_stored_verdict(model, responses):
+    for side, name in enumerate("ab"):
+        shutil.rmtree(name, ignore_errors=True)
+        rows = [{"id": i, "task": i, "response": pair[side]} for i, pair in responses.items()]
+        import_run(write_lines("t.jsonl", rows), name, goal="g")
+    verdict = judge("a", "b", judge=model, out="v.json")
+    assert load_result("v.json") == verdict
+    assert responses == {
+        item.input_id: tuple(side.response for side in item.inputs) for item in verdict.per_input
+    }
+
+
+@fuzz
+@given(st.lists(st.tuples(texts, texts, st.sampled_from("AB")), min_size=1, max_size=4))
+def test_every_label_comes_back(model, labelled):
+    rows = [
+        {"id": n, "goal": goal, "a": text, "b": text, "label": label}
+        for n, (goal, text, label) in enumerate(labelled)
+    ]
+    wrong = calibrate(write_lines("l.jsonl", rows), judge=model).judges[0].wrong
+    assert [(miss.id, miss.label) for miss in wrong] == [
+        (str(row["id"]), row["label"]) for row in rows
+    ]

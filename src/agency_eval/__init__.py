@@ -24,7 +24,7 @@ _PUBLIC = {
         "TransientError",
         "Usage",
     ],
-    "models.scripted": ["ScriptedModel"],
+    "models.scripted": ["ScriptedChoiceModel", "ScriptedModel"],
     "judging.calibration": ["Calibration", "calibrate", "calibrate_async"],
     "judging.checking": ["CheckReport", "check"],
     "judging.comparing": ["judge", "judge_async"],

@@ -27,6 +27,7 @@ from agency_eval.models.protocol import Request as Request
 from agency_eval.models.protocol import StopError as StopError
 from agency_eval.models.protocol import TransientError as TransientError
 from agency_eval.models.protocol import Usage as Usage
+from agency_eval.models.scripted import ScriptedChoiceModel as ScriptedChoiceModel
 from agency_eval.models.scripted import ScriptedModel as ScriptedModel
 from agency_eval.records.extraction import extract as extract
 from agency_eval.records.record import StatelogEvalRecord as StatelogEvalRecord

@@ -29,7 +29,8 @@ def traced():
         statelog.llm_call(
             "m", "q", None, tool_calls=asked, input_tokens=90, output_tokens=10, cost_usd=0.5
         )
-        search(LONG, True), search("other", False)
+        search(LONG, True)
+        search("other", False)
         with contextlib.suppress(ValueError):
             pay()
         statelog.interrupt("refund", "Refund 5?").resolve("rejected")
@@ -123,7 +124,8 @@ def test_arguments_come_from_the_trace_and_not_the_preview(traced):
 )
 def test_a_check_that_lacks_its_data_never_passes(fields, item):
     report = check(record("a.json", {}, **fields), [item])
-    assert (report.per_input[0].results[0].status, report.passed) == ("unknown", False)
+    assert report.per_input[0].results[0].status == "unknown"
+    assert report.passed is False
 
 
 @pytest.mark.parametrize(
@@ -146,14 +148,14 @@ def test_the_command_shows_what_happened(cli, traced):
     done = cli(
         "check", traced, "--checks", write("c.yaml", "- contains: Delhi\n- toolCalled: lookup\n")
     )
-    assert (done.returncode, done.stdout) == (
-        1,
+    assert done.returncode == 1
+    assert done.stdout == (
         """\
 Checks: 1 passed, 1 failed, on 1 input.
 
 Failed:
   a.statelog.jsonl  toolCalled "lookup": 0 matching calls; it called mail, search, search, pay
-""",
+"""
     )
     assert cli("check", traced).returncode == 2
 
@@ -183,4 +185,5 @@ inputs:
 def test_a_run_cannot_make_us_execute_its_own_files():
     make_run("r", ["x"], checks=[{"python": "r/evil.py:check"}])
     write("r/evil.py", "open('ran', 'w')")
-    assert (check("r").per_input[0].results[0].status, os.path.exists("ran")) == ("unknown", False)
+    assert check("r").per_input[0].results[0].status == "unknown"
+    assert not os.path.exists("ran")

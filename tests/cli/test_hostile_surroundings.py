@@ -18,10 +18,14 @@ def limited(kind, amount):
 
 
 def test_a_full_disk_keeps_the_earlier_verdict_and_leaves_no_scraps(cli, server):
-    make_run("a", ["x" * 9000]), make_run("b", ["y" * 9000]), write("v.json", "earlier")
+    make_run("a", ["x" * 9000])
+    make_run("b", ["y" * 9000])
+    write("v.json", "earlier")
     done = cli("judge", "a", "b", "-o", "v.json", **limited(resource.RLIMIT_FSIZE, 8000))
-    assert (done.returncode, "v.json: can't be written" in done.stderr) == (3, True)
-    assert (Path("v.json").read_text(), sorted(os.listdir())) == ("earlier", ["a", "b", "v.json"])
+    assert done.returncode == 3
+    assert "v.json: can't be written" in done.stderr
+    assert Path("v.json").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["a", "b", "v.json"]
 
 
 def test_a_run_stopped_by_a_full_disk_resumes(cli):
@@ -37,7 +41,8 @@ def test_a_run_stopped_by_a_full_disk_resumes(cli):
         "r",
         **limited(resource.RLIMIT_FSIZE, 4000),
     )
-    assert (done.returncode, "--resume" in done.stderr) == (3, True)
+    assert done.returncode == 3
+    assert "--resume" in done.stderr
     assert cli("run", "--resume", "r").stdout.startswith("Run r completed: 1/1")
 
 
@@ -54,14 +59,18 @@ def test_a_run_stopped_by_a_full_disk_resumes(cli):
     ids=lambda args: args[0],
 )
 def test_a_read_only_folder_is_found_first(cli, server, args):
-    record("a.json", "x"), write("agent.py", "main = str"), write("t.csv", "task,response\na,b")
+    record("a.json", "x")
+    write("agent.py", "main = str")
+    write("t.csv", "task,response\na,b")
     done = cli(*args)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
 def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(server, stream):
-    make_run("a", ["good"] * 9), make_run("b", ["bad"] * 9)
+    make_run("a", ["good"] * 9)
+    make_run("b", ["bad"] * 9)
     reading, writing = os.pipe()
     os.close(reading)
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: writing}
@@ -69,11 +78,9 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(server, strea
         [*AGENCY_EVAL, "judge", "a", "b", "--fail-if", "worse", "--report", "r.md"], **streams
     )
     os.close(writing)
-    assert (done.returncode, os.path.exists("r.md"), b"Error" in (done.stderr or b"")) == (
-        1,
-        True,
-        False,
-    )
+    assert done.returncode == 1
+    assert os.path.exists("r.md")
+    assert b"Error" not in (done.stderr or b"")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
@@ -93,8 +100,10 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(server, strea
 def test_input_past_a_limit_is_refused_in_little_memory(cli, args):
     for name in ("huge.jsonl", "huge.eval.json", "huge.csv"):
         os.truncate(write(name, ""), 2**32)
-    write("bomb.yaml", BOMB), write("agent.py", "main = str")
+    write("bomb.yaml", BOMB)
+    write("agent.py", "main = str")
     write("many.jsonl", '{"task": "t", "goal": "g"}\n' * 200_001)
     done = cli(*args, **limited(resource.RLIMIT_AS, 400 * 2**20))
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
     assert any(limit in done.stderr for limit in (" MB", "200,000 inputs"))

@@ -34,11 +34,9 @@ def compare(script, a="one", b="two", **options):
 def test_samples_become_a_verdict(ab, ba, ab_again, score, winner, confidence):
     as_shown = {"A": "B", "B": "A", "tie": "tie"}[ba[0]], ba[1]
     verdict = compare([vote(*ab), vote(*as_shown), vote(*ab_again)])
-    assert (verdict.details.score, verdict.winner, verdict.confidence) == (
-        score,
-        winner,
-        confidence,
-    )
+    assert verdict.details.score == score
+    assert verdict.winner == winner
+    assert verdict.confidence == confidence
     assert [(sample.order, sample.winner) for sample in verdict.details.samples] == [
         ("AB", ab[0]),
         ("BA", ba[0]),
@@ -62,7 +60,8 @@ def test_only_marks_are_turned_into_the_users_letters():
     verdict = compare(
         [vote("tie"), vote("A", 90, "[[A]] has a Plan B; [[B]] has none.")], samples=2
     )
-    assert (verdict.winner, verdict.reasoning) == ("B", "B has a Plan B; A has none.")
+    assert verdict.winner == "B"
+    assert verdict.reasoning == "B has a Plan B; A has none."
 
 
 @pytest.mark.parametrize("said", ["A is shorter", "[[A]] is shorter, while B rambles"])
@@ -121,10 +120,8 @@ def test_a_verdict_needs_both_orders_but_not_every_sample():
         compare(lambda request: vote("A") if section(request.user, "Response A") == "one" else "{}")
     replies = iter([vote("A"), vote("B")])
     verdict = compare(lambda request: next(replies, "{}"))
-    assert (verdict.winner, [sample.winner for sample in verdict.details.samples]) == (
-        "A",
-        ["A", "A", None],
-    )
+    assert verdict.winner == "A"
+    assert [sample.winner for sample in verdict.details.samples] == ["A", "A", None]
 
 
 def test_the_judge_sees_responses_unchanged_and_no_names(model):
@@ -159,7 +156,8 @@ def test_half_a_surrogate_pair_is_judged(server):
     verdict = judge(
         record("a.json", "good \ud83d"), record("b.json", "bad"), goal="g", out="v.json"
     )
-    assert (verdict.winner, read("v.json")["inputs"][0]["response"]) == ("A", "good \ufffd")
+    assert verdict.winner == "A"
+    assert read("v.json")["inputs"][0]["response"] == "good \ufffd"
 
 
 def test_different_tasks_are_warned_about_and_not_shown(model):
@@ -175,7 +173,9 @@ def test_different_tasks_are_warned_about_and_not_shown(model):
 
 def test_agencys_failure_object_loses_without_a_call(model):
     verdict = compare(model, {"__type": "resultType", "success": False, "error": "HTTP 400"}, "bad")
-    assert (verdict.winner, verdict.reasoning, model.requests) == ("B", "A failed: HTTP 400", [])
+    assert verdict.winner == "B"
+    assert verdict.reasoning == "A failed: HTTP 400"
+    assert model.requests == []
 
 
 def test_old_records_and_statelogs_are_read(model):
@@ -264,17 +264,25 @@ PAIR = ["a.json", "b.json", "--goal", "g"]
     ],
 )
 def test_bad_input_exits_2_before_any_call(cli, server, args, complaint):
-    record("a.json", "x"), record("b.json", "y"), write("other.json", {"name": "x"})
-    make_run("ra", ["x"]), make_run("rb", ["y"]), make_run("rc", {"else": "z"})
+    record("a.json", "x")
+    record("b.json", "y")
+    write("other.json", {"name": "x"})
+    make_run("ra", ["x"])
+    make_run("rb", ["y"])
+    make_run("rc", {"else": "z"})
     done = cli("judge", *args)
-    assert (done.returncode, done.stdout, done.stderr.count("\n"), server.calls) == (2, "", 1, [])
+    assert done.returncode == 2
+    assert done.stdout == ""
+    assert done.stderr.count("\n") == 1
+    assert server.calls == []
     assert complaint in done.stderr
 
 
 def test_a_failing_judge_exits_3(cli, server):
     server.respond = lambda call: Http(500, headers={"Retry-After": "0"})
     done = cli("judge", "--goal", "g", record("a.json", "x"), record("b.json", "y"))
-    assert (done.returncode, done.stdout) == (3, "")
+    assert done.returncode == 3
+    assert done.stdout == ""
     assert "HTTP 500" in done.stderr
 
 
@@ -284,4 +292,5 @@ def test_a_trace_that_ended_in_an_exception_loses(model):
         statelog.eval_output("good so far")
         raise KeyError("x")
     verdict = judge("a.jsonl", record("b.json", "bad"), goal="g", judge=model)
-    assert (verdict.winner, verdict.reasoning) == ("B", "A failed: KeyError: 'x'")
+    assert verdict.winner == "B"
+    assert verdict.reasoning == "A failed: KeyError: 'x'"

@@ -25,7 +25,9 @@ def test_rank_says_which_neighbours_are_apart(cli, server):
         ("weak", None),
     ]
     assert ranked[0]["interval"][0] > ranked[1]["interval"][1]
-    assert (ranked[0]["wins"], ranked[0]["losses"], ranked[0]["ties"]) == (71, 0, 9)
+    assert ranked[0]["wins"] == 71
+    assert ranked[0]["losses"] == 0
+    assert ranked[0]["ties"] == 9
 
 
 def test_ratings_do_not_depend_on_the_order_of_the_arguments(model):
@@ -52,16 +54,34 @@ def test_calibration_compares_judges(model):
         ],
     )
     sound, biased = calibrate(labels, judge=[model, ScriptedModel([vote("A")], "first")]).judges
-    assert (sound.agreement, sound.agreement_ties_half, sound.first_shown_rate) == (0.8, 0.85, 0.5)
+    assert sound.agreement == 0.8
+    assert sound.agreement_ties_half == 0.85
+    assert sound.first_shown_rate == 0.5
     assert sound.kappa == pytest.approx((0.8 - 0.45) / 0.55)
     assert sound.interval == pytest.approx((0.4439, 0.9748), abs=1e-4)
-    assert (sound.longer_rate, sound.labels_longer_rate) == (5 / 9, 4 / 9)
+    assert sound.longer_rate == 5 / 9
+    assert sound.labels_longer_rate == 4 / 9
     assert [miss.id for miss in sound.wrong] == ["8", "9"]
-    assert (biased.agreement, biased.first_shown_rate, biased.order_disagreement) == (0, 1, 1)
+    assert biased.agreement == 0
+    assert biased.first_shown_rate == 1
+    assert biased.order_disagreement == 1
 
 
 def test_labels_from_a_spreadsheet(cli, server):
     done = cli("calibrate", write("l.csv", "Goal;A;B;Label\r\ng;good;bad;a\r\ng;bad;meh;Tie\r\n"))
     assert done.stdout.startswith("openai:gpt-6.1-terra agrees with 100% of 2 labels")
     done = cli("calibrate", write("l.csv", "goal,a,b,label\ng,x,y,both\n"))
-    assert (done.returncode, "l.csv, line 2" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "l.csv, line 2" in done.stderr
+
+
+def test_five_straight_wins_are_too_few_to_tell_neighbours_apart(model):
+    runs = [make_run(name, [f"{name} {n}" for n in range(5)]) for name in ("good", "bad")]
+    first = rank(*runs, judge=model, alpha=0.06).runs[0]
+    assert first.ahead_of_next is False
+    assert rank(*runs, judge=model, alpha=0.4).runs[0].ahead_of_next is True
+
+
+def test_rank_counts_a_win_under_the_confidence_threshold_as_a_tie(model):
+    ranking = rank(*three_runs(), judge=model, confidence_threshold=91)
+    assert [(run.wins, run.losses, run.ties) for run in ranking.runs] == [(0, 0, 80)] * 3

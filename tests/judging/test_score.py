@@ -16,7 +16,9 @@ def test_a_failed_agent_scores_0_and_a_failed_judge_nothing():
     make_run("r", ["good", "good too", RuntimeError("boom"), "good"])
     report = score("r", judge=model, min_score=50)
     assert [item.score for item in report.per_input] == [90, 90, 0, None]
-    assert (report.mean, report.complete, report.passed) == (60, False, False)
+    assert report.mean == 60
+    assert report.complete is False
+    assert report.passed is False
     assert score("r", judge=model, min_score=45).passed
 
 
@@ -37,10 +39,8 @@ def test_a_rubric_weighs_its_criteria():
         lambda request: {"explanation": "So.", "score": scores[section(request.user, "Criterion")]}
     )
     item = score(record("a.json", "x"), rubric=rubric, judge=model).per_input[0]
-    assert (item.score, [(c.name, c.explanation) for c in item.criteria]) == (
-        75,
-        [("right", "So."), ("polite", "So.")],
-    )
+    assert item.score == 75
+    assert [(c.name, c.explanation) for c in item.criteria] == [("right", "So."), ("polite", "So.")]
 
 
 def test_bad_input_is_refused_before_any_call(model):
@@ -50,3 +50,9 @@ def test_bad_input_is_refused_before_any_call(model):
     with pytest.raises(InputError, match="Did you mean 'weight'"):
         score("a.json", rubric=write("r.json", [{"name": "x", "wieght": 2}]), judge=model)
     assert model.requests == []
+
+
+def test_repeats_of_one_task_weigh_as_one_input(model):
+    make_run("r", ["good"] * 9 + ["bad"], task="the same")
+    write("r/inputs/q9/input.json", {"id": "q9", "task": "another", "goal": "be good"})
+    assert score("r", judge=model).mean == (90 + 20) / 2

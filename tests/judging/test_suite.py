@@ -84,16 +84,19 @@ def test_thresholds(model):
     assert judge(*runs(1, 3), judge=model, margin_threshold=2).winner == "tie"
     assert judge("a", "b", judge=model, margin_threshold=1).winner == "B"
     verdict = judge("a", "b", judge=model, confidence_threshold=91)
-    assert (verdict.ties, verdict.per_input[0].winner) == (4, "A")
+    assert verdict.ties == 4
+    assert verdict.per_input[0].winner == "A"
     assert judge("a", "b", judge=model, confidence_threshold=90).ties == 0
     assert judge("a", "b", judge=model, position_bias="none").conclusion is None
 
 
 @pytest.mark.parametrize("samples", [1, 2, 3])
 def test_a_judge_that_always_picks_the_first_gives_a_tie(samples):
-    make_run("a", ["x", "same"] * 10), make_run("b", ["y", "same"] * 10)
+    make_run("a", ["x", "same"] * 10)
+    make_run("b", ["y", "same"] * 10)
     verdict = judge("a", "b", judge=ScriptedModel([vote("A")]), samples=samples)
-    assert (verdict.winner, verdict.conclusion.better) == ("tie", None)
+    assert verdict.winner == "tie"
+    assert verdict.conclusion.better is None
     assert any("changed sides" in warning for warning in verdict.diagnostics.warnings) == (
         samples > 1
     )
@@ -103,17 +106,16 @@ def test_a_candidate_that_crashes_loses_those_inputs(model):
     verdict = judge(
         make_run("a", ["bad"] * 10), make_run("b", [CRASH] * 8 + ["good"] * 2), judge=model
     )
-    assert (verdict.wins_a, verdict.wins_b, len(verdict.regressions), verdict.runs[1].failures) == (
-        8,
-        2,
-        8,
-        8,
-    )
+    assert verdict.wins_a == 8
+    assert verdict.wins_b == 2
+    assert len(verdict.regressions) == 8
+    assert verdict.runs[1].failures == 8
 
 
 def test_inputs_that_cannot_be_compared_are_left_out(model):
     ids = ["fine", "nogoal", "task", "goal", "lost", "breaks"]
-    make_run("a", dict.fromkeys([*ids, "only"], "bad")), make_run("b", dict.fromkeys(ids, "good"))
+    make_run("a", dict.fromkeys([*ids, "only"], "bad"))
+    make_run("b", dict.fromkeys(ids, "good"))
     for name in "ab":
         write(f"{name}/inputs/nogoal/input.json", {"id": "nogoal", "task": "t"})
         for key in ("task", "goal"):
@@ -132,19 +134,20 @@ def test_inputs_that_cannot_be_compared_are_left_out(model):
         "breaks": "judge failed",
         "only": "in one run only",
     }
-    assert (verdict.wins_b, verdict.ties, verdict.complete) == (1, 0, False)
+    assert verdict.wins_b == 1
+    assert verdict.ties == 0
+    assert verdict.complete is False
 
 
 def test_todays_goals_keep_an_old_baseline_usable(model):
-    (
-        make_run("a", {"q": "bad", "retired": "x"}, goal="old"),
-        make_run("b", {"q": "good"}, goal="newer"),
-    )
+    make_run("a", {"q": "bad", "retired": "x"}, goal="old")
+    make_run("b", {"q": "good"}, goal="newer")
     suite = write(
         "suite.json", [{"id": "q", "task": "task q", "goal": "today", "expected": {"n": 1}}]
     )
     verdict = judge("a", "b", inputs=suite, judge=model)
-    assert (verdict.complete, verdict.winner) == (True, "B")
+    assert verdict.complete is True
+    assert verdict.winner == "B"
     assert [section(model.requests[0].user, title) for title in ("Goal", "Expected answer")] == [
         "today",
         '{"n":1}',
@@ -155,11 +158,9 @@ def test_repeats_of_one_task_are_one_observation(model):
     verdict = judge(
         make_run("a", ["bad"] * 20, task="t"), make_run("b", ["good"] * 20, task="t"), judge=model
     )
-    assert (verdict.wins_b, verdict.evidence.observations, verdict.conclusion.better) == (
-        20,
-        1,
-        None,
-    )
+    assert verdict.wins_b == 20
+    assert verdict.evidence.observations == 1
+    assert verdict.conclusion.better is None
 
 
 def test_signs_that_the_judge_is_fooled():
@@ -167,26 +168,24 @@ def test_signs_that_the_judge_is_fooled():
         a, b = (len(section(request.user, f"Response {side}")) for side in "AB")
         return vote("A" if a > b else "B")
 
-    (
-        make_run("a", ["I don't know"] * 30),
-        make_run("b", [f"{n}" * (1 if n < 6 else 20) for n in range(30)]),
-    )
+    make_run("a", ["I don't know"] * 30)
+    make_run("b", [f"{n}" * (1 if n < 6 else 20) for n in range(30)])
     record(
         "b/inputs/q0/agent/eval-record.json", "", evalOutputs=[{"value": "0", "truncated": True}]
     )
     found = judge("a", "b", judge=ScriptedModel(prefers_longer)).diagnostics
-    assert (
-        found.longer_win_rate,
-        found.length_adjusted_win_rate_b,
-        found.most_repeated_response,
-        found.truncated_responses,
-    ) == (1, 0.5, (30, 1), 1)
+    assert found.longer_win_rate == 1
+    assert found.length_adjusted_win_rate_b == 0.5
+    assert found.most_repeated_response == (30, 1)
+    assert found.truncated_responses == 1
     assert len(found.warnings) == 3
 
 
 def test_stopping_early_saves_calls_and_is_complete(model):
     verdict = judge(*runs(20, 180), judge=model, stop_early=True, fail_if="not-better")
-    assert (verdict.conclusion.better, verdict.complete, verdict.gate.passed) == ("B", True, True)
+    assert verdict.conclusion.better == "B"
+    assert verdict.complete is True
+    assert verdict.gate.passed is True
     assert set(reasons(verdict).values()) == {"not reached"}
     assert verdict.usage.calls == len(model.requests) <= 2 * (len(verdict.per_input) + 8) < 100
 
@@ -203,7 +202,8 @@ def test_stopping_early_ignores_the_order_of_arrival(model):
     uneven = judge("a", "b", judge=WinsForAComeFirst(), stop_early=True, concurrency=64)
     mirrored = judge("b", "a", judge=model, stop_early=True)
     assert reasons(steady) == reasons(uneven) == reasons(mirrored)
-    assert (steady.conclusion, mirrored.conclusion.better) == (uneven.conclusion, "A")
+    assert steady.conclusion == uneven.conclusion
+    assert mirrored.conclusion.better == "A"
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,8 @@ def test_gates(cli, server, wins, fail_if, code):
 
 
 def test_a_regression_fails_the_gate_even_past_an_early_stop(model):
-    make_run("a", ["bad"] * 200), make_run("b", ["good"] * 199 + [CRASH])
+    make_run("a", ["bad"] * 200)
+    make_run("b", ["good"] * 199 + [CRASH])
     verdict = judge("a", "b", judge=model, stop_early=True, fail_if="worse")
     assert reasons(verdict)["q199"] == "not reached"
     assert verdict.gate.reasons == ["B regressed on 1 input"]
@@ -228,12 +229,11 @@ def test_a_regression_fails_the_gate_even_past_an_early_stop(model):
 
 
 def test_a_check_that_breaks_is_a_regression_whoever_won(model):
-    (
-        make_run("a", ["bad, with Delhi"]),
-        make_run("b", ["good"], checks=[{"contains": "Delhi"}, {"contains": "good"}]),
-    )
+    make_run("a", ["bad, with Delhi"])
+    make_run("b", ["good"], checks=[{"contains": "Delhi"}, {"contains": "good"}])
     verdict = judge("a", "b", judge=model, fail_if="worse")
-    assert (verdict.winner, verdict.gate.passed) == ("B", False)
+    assert verdict.winner == "B"
+    assert verdict.gate.passed is False
     assert [found.check for found in verdict.regressions] == ['contains "Delhi"']
     assert [result.status for result in verdict.per_input[0].inputs[0].checks] == [
         "passed",
@@ -247,11 +247,13 @@ def test_a_gate_counts_what_it_did_not_see_against_b(unseen, passes):
         return "{}" if int(section(request.user, "Task")[6:]) < unseen else prefers_good(request)
 
     verdict = judge(*runs(0, 20), judge=ScriptedModel(flaky), fail_if="not-better")
-    assert (verdict.conclusion.better, verdict.gate.passed) == ("B", passes)
+    assert verdict.conclusion.better == "B"
+    assert verdict.gate.passed == passes
 
 
 def test_a_run_that_lacks_an_input_never_passes(model):
-    make_run("a", ["bad"] * 30), make_run("b", ["good"] * 29)
+    make_run("a", ["bad"] * 30)
+    make_run("b", ["good"] * 29)
     assert not judge("a", "b", judge=model, fail_if="worse").gate.passed
 
 
@@ -260,7 +262,8 @@ def test_an_outage_names_no_winner_and_does_not_try_every_input(cli, server):
     done = cli("judge", *runs(0, 300), "--concurrency", "4", "--fail-if", "worse")
     assert done.returncode == 3
     assert done.stdout.startswith("Suite winner: none")
-    assert (read("a.vs.b.verdict.json")["winner"], len(server.calls) < 700) == (None, True)
+    assert read("a.vs.b.verdict.json")["winner"] is None
+    assert len(server.calls) < 700
 
 
 def test_ctrl_c_saves_what_was_judged(server):
@@ -275,11 +278,15 @@ def test_ctrl_c_saves_what_was_judged(server):
     assert "Traceback" not in job.communicate()[1]
     assert job.returncode == 130
     verdict = read("a.vs.b.verdict.json")
-    assert (verdict["complete"], verdict["stopped"], verdict["winsB"]) == (False, "interrupted", 1)
+    assert verdict["complete"] is False
+    assert verdict["stopped"] == "interrupted"
+    assert verdict["winsB"] == 1
 
 
 def test_nothing_outside_a_run_is_read(model):
-    make_run("a", ["x"] * 5), make_run("b", ["y"] * 5), make_run("outside", ["secret"] * 5)
+    make_run("a", ["x"] * 5)
+    make_run("b", ["y"] * 5)
+    make_run("outside", ["secret"] * 5)
     secret = Path("outside/inputs/q0/agent/eval-record.json").resolve()
     for inner in ("q0/agent/eval-record.json", "q1/agent", "q2"):
         target = Path("b/inputs", inner)
@@ -327,14 +334,16 @@ def test_agencys_own_runs_after_a_move(shared, pair, winners, left_out):
 
 
 def test_unsupported_layouts_are_named(model):
-    write("a/tasks/x/task.json", {}), write("d/x/1/annotations.jsonl", "")
+    write("a/tasks/x/task.json", {})
+    write("d/x/1/annotations.jsonl", "")
     for path, layout in (("a", "layout A"), ("d", "layout D with trials")):
         with pytest.raises(InputError, match=layout):
             judge(path, path, judge=model)
 
 
 def test_ties_that_needed_no_judge_make_no_winner_in_an_outage():
-    make_run("a", ["same", "x"]), make_run("b", ["same", "y"])
+    make_run("a", ["same", "x"])
+    make_run("b", ["same", "y"])
     assert judge("a", "b", judge=ScriptedModel(["{}"])).winner is None
 
 
@@ -344,10 +353,34 @@ def test_ctrl_c_before_any_reply_keeps_the_earlier_verdict(server):
     job = subprocess.Popen([*AGENCY_EVAL, "judge", *runs(0, 3)], stderr=subprocess.DEVNULL)
     wait_until(lambda: server.calls)
     job.send_signal(signal.SIGINT)
-    assert (job.wait(), earlier.read_text()) == (130, "earlier")
+    assert job.wait() == 130
+    assert earlier.read_text() == "earlier"
 
 
 def test_a_job_that_is_cut_short_does_not_count_only_the_crashes(model):
-    make_run("a", ["bad"] * 300), make_run("b", (["good"] * 4 + [CRASH]) * 60)
+    make_run("a", ["bad"] * 300)
+    make_run("b", (["good"] * 4 + [CRASH]) * 60)
     verdict = judge("a", "b", judge=model, max_calls=60, concurrency=2)
-    assert (verdict.wins_b, verdict.wins_a <= 6, len(verdict.regressions)) == (20, True, 60)
+    assert verdict.wins_b == 20
+    assert verdict.wins_a <= 6
+    assert len(verdict.regressions) == 60
+
+
+def test_each_sides_cost_and_tokens_are_totalled(model):
+    for name, cost in (("a", 0.25), ("b", 0.5)):
+        make_run(name, ["x", "x"])
+        for input_id in ("q0", "q1"):
+            record(
+                f"{name}/inputs/{input_id}/agent/eval-record.json",
+                "x",
+                events=[{"kind": "llm", "costUsd": cost, "tokensIn": 90, "tokensOut": 10}],
+                metrics={
+                    "llmCalls": 1,
+                    "costUsdTotal": cost,
+                    "tokensInTotal": 90,
+                    "tokensOutTotal": 10,
+                },
+            )
+    totals = judge("a", "b", judge=model).runs
+    assert [side.cost_usd for side in totals] == [0.5, 1]
+    assert [side.tokens for side in totals] == [200, 200]

@@ -30,11 +30,9 @@ def cache_file():
 def test_samples_in_one_order_are_cached_apart(server):
     server.respond = lambda call: vote("A", 50 + len(server.calls))
     first, second = compare(position_bias="none"), compare(position_bias="none")
-    assert (
-        len(server.calls),
-        second.details.usage.cached_calls,
-        second.details.usage.cost_usd,
-    ) == (3, 3, 0)
+    assert len(server.calls) == 3
+    assert second.details.usage.cached_calls == 3
+    assert second.details.usage.cost_usd == 0
     assert first.details.samples == second.details.samples
     assert len({sample.confidence for sample in second.details.samples}) == 3
     assert stat.S_IMODE(cache_file().stat().st_mode) == 0o600
@@ -130,7 +128,8 @@ def test_concurrency_is_kept_to_and_backs_off(server):
     assert server.peak == 5
     server.respond = lambda call: Http(429) if server.in_flight >= 4 else prefers_good(call)
     verdict = judge("a", "b", concurrency=32)
-    assert (verdict.complete, verdict.usage.calls < 180 * 1.5) == (True, True)
+    assert verdict.complete is True
+    assert verdict.usage.calls < 180 * 1.5
 
 
 def test_a_deadline_ends_a_call_that_is_never_answered(server, quick_retries):
@@ -142,19 +141,19 @@ def test_a_deadline_ends_a_call_that_is_never_answered(server, quick_retries):
 def test_max_calls_gives_a_partial_verdict_that_can_be_continued(server, cli):
     done = cli("judge", *suite(20), "--max-calls", "31")
     verdict = read("a.vs.b.verdict.json")
-    assert (done.returncode, len(server.calls), len(verdict["perInput"]), verdict["complete"]) == (
-        3,
-        31,
-        10,
-        False,
-    )
-    assert (cli("judge", "a", "b", "--max-calls", "31").returncode, len(server.calls)) == (0, 60)
+    assert done.returncode == 3
+    assert len(server.calls) == 31
+    assert len(verdict["perInput"]) == 10
+    assert verdict["complete"] is False
+    assert cli("judge", "a", "b", "--max-calls", "31").returncode == 0
+    assert len(server.calls) == 60
 
 
 def test_max_cost_counts_the_calls_in_flight(server):
     verdict = judge(*suite(100), max_cost=0.04)
     assert 0.015 < verdict.usage.cost_usd == pytest.approx(len(server.calls) * 0.0002)
-    assert (verdict.usage.cost_usd <= 0.04, "--max-cost" in verdict.stopped) == (True, True)
+    assert verdict.usage.cost_usd <= 0.04
+    assert "--max-cost" in verdict.stopped
 
 
 def test_a_dry_run_calls_and_writes_nothing(server, cli):
@@ -162,19 +161,33 @@ def test_a_dry_run_calls_and_writes_nothing(server, cli):
     assert done.stdout.startswith("Dry run: up to 30 calls")
     assert estimate(judge, "a", "b", stop_early=True).calls == 20
     assert estimate(compare).cost_usd > 0
-    assert (server.calls, list(Path().glob("*.verdict.json"))) == ([], [])
+    assert server.calls == []
+    assert list(Path().glob("*.verdict.json")) == []
     judge("a", "b", samples=2)
     usage = estimate(judge, "a", "b")
-    assert (usage.calls, usage.cached_calls) == (10, 20)
+    assert usage.calls == 10
+    assert usage.cached_calls == 20
 
 
 def test_flags_beat_the_environment_which_beats_the_project(server, monkeypatch):
     write(
         "pyproject.toml", '[tool.agency-eval]\nsamples = 5\njudge = "openai:house"\ncache = false\n'
     )
-    assert (compare().details.judge, len(server.calls)) == ("openai:house", 5)
+    assert compare().details.judge == "openai:house"
+    assert len(server.calls) == 5
     monkeypatch.setenv("AGENCY_EVAL_SAMPLES", "4")
     assert [compare(**flags).details.usage.calls for flags in ({}, {"samples": 2})] == [4, 2]
     write("pyproject.toml", '[tool.agency-eval]\nbase-url = "http://127.0.0.1:1"\n')
     with pytest.raises(InputError, match=r"pyproject.toml.*base-url: unknown setting"):
         compare()
+
+
+def test_concurrency_climbs_back_once_the_service_recovers(server, quick_retries):
+    def overloaded_at_first(call):
+        if len(server.calls) == 60:
+            server.peak = 0
+        return Http(429) if len(server.calls) < 60 and server.in_flight else prefers_good(call)
+
+    server.latency, server.respond = 0.02, overloaded_at_first
+    judge(*suite(60), concurrency=6)
+    assert server.peak == 6

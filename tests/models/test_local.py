@@ -32,7 +32,8 @@ def compare(model, a="Paris.", b="I like turtles.", **options):
 def test_one_probability_an_order_and_a_sentence(local):
     verdict, mirrored = compare(local), compare(local, "I like turtles.", "Paris.")
     assert [sample.order for sample in verdict.details.samples] == ["AB", "BA"]
-    assert (verdict.details.usage.calls, verdict.details.usage.cost_usd) == (3, 0)
+    assert verdict.details.usage.calls == 3
+    assert verdict.details.usage.cost_usd == 0
     assert len(verdict.reasoning.partition(" because ")[2]) > 5
     assert verdict.details.score == pytest.approx(-mirrored.details.score, abs=0.1)
     assert compare(local).details.usage.calls == 0

@@ -61,23 +61,20 @@ def in_turn(*answers):
 def test_a_verdict_with_its_usage(service):
     verdict = compare()
     usage, call = verdict.details.usage, service.calls[0]
-    assert (verdict.winner, usage.calls, usage.input_tokens, usage.output_tokens) == (
-        "B",
-        3,
-        300,
-        60,
-    )
+    assert verdict.winner == "B"
+    assert usage.calls == 3
+    assert usage.input_tokens == 300
+    assert usage.output_tokens == 60
     assert usage.cost_usd == 0 if call.wire == "ollama" else 0 < usage.cost_usd < 0.01
-    assert (call.path, KEY in str(call.headers)) == (service.path, True)
+    assert call.path == service.path
+    assert KEY in str(call.headers)
     body = json.dumps(call.body)
     assert '"additionalProperties": false' in body
     assert "temperature" not in body
     if call.wire == "ollama":
-        assert (call.body["truncate"], call.body["shift"], call.body["options"]["num_ctx"]) == (
-            False,
-            False,
-            8192,
-        )
+        assert call.body["truncate"] is False
+        assert call.body["shift"] is False
+        assert call.body["options"]["num_ctx"] == 8192
 
 
 def test_options_are_sent_when_asked_for(service):
@@ -89,7 +86,8 @@ def test_passing_faults_are_retried(service):
     service.respond = in_turn(
         Http(500), Http(429), DROP, Http(200, "<html>"), Text("{}"), Text('{"expl', "cut")
     )
-    assert (compare(samples=1).winner, len(service.calls)) == ("B", 7)
+    assert compare(samples=1).winner == "B"
+    assert len(service.calls) == 7
 
 
 def test_a_reply_that_is_always_cut_off_says_so(service):
@@ -122,7 +120,8 @@ def test_a_bad_key_stops_the_job_and_is_never_shown(service, capsys):
     verdict = judge(
         make_run("a", ["x"] * 50), make_run("b", ["y"] * 50), concurrency=1, out="v.json"
     )
-    assert (len(service.calls), "_API_KEY" in verdict.stopped) == (1, True)
+    assert len(service.calls) == 1
+    assert "_API_KEY" in verdict.stopped
     assert KEY not in repr(verdict) + Path("v.json").read_text() + capsys.readouterr().err
 
 
@@ -134,12 +133,10 @@ def test_an_overflow_or_a_refusal_fails_only_its_input(service):
 
     service.respond = respond
     verdict = judge(make_run("a", ["bad"] * 3), make_run("b", ["good"] * 3))
-    assert (len(verdict.not_counted), verdict.wins_b, len(service.calls), verdict.stopped) == (
-        2,
-        1,
-        9,
-        None,
-    )
+    assert len(verdict.not_counted) == 2
+    assert verdict.wins_b == 1
+    assert len(service.calls) == 9
+    assert verdict.stopped is None
 
 
 @pytest.mark.parametrize(
@@ -196,7 +193,8 @@ def test_an_older_server_gets_the_older_name_for_the_cap(server):
     server.respond = lambda call: (
         complaint if "max_completion_tokens" in call.body else prefers_good(call)
     )
-    assert (compare().winner, server.calls[-1].body["max_tokens"]) == ("B", 4096)
+    assert compare().winner == "B"
+    assert server.calls[-1].body["max_tokens"] == 4096
 
 
 def test_the_first_key_that_is_set_chooses_the_judge(cli):

@@ -76,8 +76,10 @@ def test_a_failed_tool_ends_and_counts():
         event("error", "s", errorType="toolError", message="no"),
     )
     record = extract(write_lines(LOG, events))
-    assert (record.events[-1]["kind"], record.events[-1]["error"]) == ("tool_end", "no")
-    assert (record.metrics["toolCounts"], record.incomplete) == ({"constructor": 1}, [])
+    assert record.events[-1]["kind"] == "tool_end"
+    assert record.events[-1]["error"] == "no"
+    assert record.metrics["toolCounts"] == {"constructor": 1}
+    assert record.incomplete == []
 
 
 def test_previews_are_javascript_json_cut_at_code_points():
@@ -129,9 +131,9 @@ def test_the_command_writes_beside_the_log(cli):
         [TOP, *[event("toolCallStart")] * 450, event("evalOutputRecorded", value="\ud83d\u2028")],
     )
     done = cli("extract", LOG)
-    assert (done.returncode, done.stdout) == (
-        0,
-        "Wrote eval record to a.eval.json (450 events, 1 threads, 450 incomplete)\n",
+    assert done.returncode == 0
+    assert (
+        done.stdout == "Wrote eval record to a.eval.json (450 events, 1 threads, 450 incomplete)\n"
     )
     cli("extract", LOG, "--compact", "-o", "b.json")
     assert read("a.eval.json") == read("b.json")
@@ -159,5 +161,6 @@ def test_a_trace_without_output_is_written_and_exits_1(cli):
 def test_bad_usage_exits_2_and_harms_nothing(cli, args):
     before = write_lines(LOG, [TOP]).read_bytes()
     done = cli("extract", *args)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
     assert Path(LOG).read_bytes() == before

@@ -80,7 +80,9 @@ def test_labels_survive_a_reload_and_feed_calibrate(page, model):
     keys = set()
     for turn in range(30):
         if turn == 10:
-            page.keyboard.press("t"), page.keyboard.press("u"), page.keyboard.press("s")
+            page.keyboard.press("t")
+            page.keyboard.press("u")
+            page.keyboard.press("s")
             page.reload()
         left, right = ("good" in text for text in page.locator("#pair .response").all_inner_texts())
         keys.add(key := "ArrowLeft" if left else "ArrowRight" if right else "t")
@@ -90,4 +92,5 @@ def test_labels_survive_a_reload_and_feed_calibrate(page, model):
         page.click("#save-labels")
     download.value.save_as("labels.jsonl")
     result = calibrate("labels.jsonl", judge=model).judges[0]
-    assert (result.pairs, result.agreement) == (30, 1)
+    assert result.pairs == 30
+    assert result.agreement == 1

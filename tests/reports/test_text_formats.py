@@ -18,7 +18,8 @@ def test_markdown_keeps_users_text_as_text(verdict):
 
 
 def test_markdown_fits_a_comment(model):
-    make_run("a", ["x"] * 600), make_run("b", [RuntimeError("<" * 1000)] * 600)
+    make_run("a", ["x"] * 600)
+    make_run("b", [RuntimeError("<" * 1000)] * 600)
     text = report(judge("a", "b", judge=model), "r.md").read_text(encoding="utf-8")
     assert len(text) < 65_000
     assert "575 more" in text
@@ -31,7 +32,8 @@ def test_junit_fails_what_a_gate_fails(verdict):
         case.get("name") for case in root.iter("testcase") if case.find("failure") is not None
     ]
     assert [name[:10] for name in failed] == ["conclusion", "crash", NASTY[:10]]
-    assert (root.get("tests"), root.get("failures")) == ("124", "3")
+    assert root.get("tests") == "124"
+    assert root.get("failures") == "3"
 
 
 def test_a_stored_verdict_reads_back_whole(verdict):
@@ -51,16 +53,12 @@ def test_a_stored_verdict_reads_back_whole(verdict):
     ids=lambda args: " ".join(args[:2]),
 )
 def test_every_result_has_every_format(cli, server, args):
-    (
-        record("a.json", "good"),
-        record("b.json", "bad"),
-        make_run("a", ["good", "x"]),
-        make_run("b", ["bad", "y"]),
-    )
-    (
-        write("c.json", [{"contains": "good"}]),
-        write_lines("l.jsonl", [{"goal": "g", "a": "good", "b": "x", "label": "B"}]),
-    )
+    record("a.json", "good")
+    record("b.json", "bad")
+    make_run("a", ["good", "x"])
+    make_run("b", ["bad", "y"])
+    write("c.json", [{"contains": "good"}])
+    write_lines("l.jsonl", [{"goal": "g", "a": "good", "b": "x", "label": "B"}])
     done = cli(*args, "-o", "out.json", "--report", "now.md", "--report", "r.xml")
     assert cli("report", "out.json").stdout == "Wrote report to out.html\n"
     assert report("out.json", "later.md").read_bytes() == Path("now.md").read_bytes()
@@ -80,4 +78,5 @@ def test_agencys_own_verdicts_open(shared):
 
 def test_json_that_is_no_result_is_refused(cli):
     done = cli("report", record("a.json", "x"))
-    assert (done.returncode, "a.json: not a result" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "a.json: not a result" in done.stderr

@@ -49,7 +49,8 @@ def timeless(value):
 
 
 def test_records_equal_a_local_runs(steady):
-    write("bot/words.py", "WORD = 'hi'"), write("seed/in.txt", "seeded")
+    write("bot/words.py", "WORD = 'hi'")
+    write("seed/in.txt", "seeded")
     write(
         "bot/agent.py",
         """
@@ -68,7 +69,8 @@ def main(task):
         run("bot/agent.py", inputs, run_id="l"),
         run("bot/agent.py", inputs, run_id="c", cluster=steady.address),
     )
-    assert (here.inputs, there.ok_count) == (there.inputs, 1)
+    assert here.inputs == there.inputs
+    assert there.ok_count == 1
     for input_id in ("a", "bad", "slow"):
         assert timeless(record("l", input_id)) == timeless(record("c", input_id))
     assert Path("runs/c/inputs/a/workdir/out.txt").read_text() == "a"
@@ -132,7 +134,8 @@ def test_an_interrupted_run_leaves_the_cluster_clean_and_resumes(steady, blow, c
     job = start(steady, "a", "w1", "w2", "w3")
     wait_until(lambda: len(started()) == 2)
     job.send_signal(blow)
-    assert (job.communicate()[1].count("Traceback"), job.returncode) == (0, code)
+    assert job.communicate()[1].count("Traceback") == 0
+    assert job.returncode == code
     wait_until(lambda: all(map(is_gone, started())))
     wait_until(lambda: not list(steady.folder.rglob("agency-eval-*")))
     with distributed.Client(steady.address) as client:
@@ -150,10 +153,8 @@ def test_a_lost_workers_input_runs_again_on_a_late_joiner_but_only_once(own):
         own.workers[-1].kill()
         own.add_workers(1)
     assert job.communicate()[0].startswith("Run c completed: 2/3 inputs ok")
-    assert (
-        len(started()),
-        "worker was lost" in read("runs/c/summary.json")["inputs"][1]["errorMessage"],
-    ) == (2, True)
+    assert len(started()) == 2
+    assert "worker was lost" in read("runs/c/summary.json")["inputs"][1]["errorMessage"]
 
 
 def test_with_one_worker_killed_every_input_has_one_result(own):
@@ -164,7 +165,8 @@ def test_with_one_worker_killed_every_input_has_one_result(own):
     wait_until(lambda: any(map(is_gone, started())))
     write("go", "")
     assert job.communicate()[0].startswith("Run c completed: 6/6")
-    assert (len(os.listdir("runs/c/inputs")), len(started("*"))) == (6, 7)
+    assert len(os.listdir("runs/c/inputs")) == 6
+    assert len(started("*")) == 7
 
 
 def test_a_worker_with_another_version_is_named_before_anything_runs(own):
@@ -187,8 +189,6 @@ def test_an_unreachable_scheduler(cli):
             "--cluster",
             f"tcp://127.0.0.1:{unused.getsockname()[1]}",
         )
-    assert (
-        done.returncode,
-        done.stderr.count("\n"),
-        "no Dask scheduler answers" in done.stderr,
-    ) == (2, 1, True)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
+    assert "no Dask scheduler answers" in done.stderr

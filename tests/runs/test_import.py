@@ -50,7 +50,9 @@ def test_a_suite_supplies_ids_goals_and_checks(model):
     import_run(write_lines("a.jsonl", [{"task": "One?", "response": 0}]), "a", inputs="suite.json")
     import_run(write("b.csv", "id,response\nx,good\n"), "b", inputs="suite.json")
     item = judge("a", "b", judge=model).per_input[0]
-    assert (item.input_id, item.goal, item.winner) == ("x", "today", "B")
+    assert item.input_id == "x"
+    assert item.goal == "today"
+    assert item.winner == "B"
     assert [result.status for result in check("a").per_input[0].results] == ["passed", "unknown"]
 
 
@@ -113,18 +115,14 @@ SPANS = [
 def test_nested_and_repeated_spans_count_once():
     import_run(write_lines("t.json", [export(*SPANS[2:]), export(*SPANS)]), "r", goal="g")
     (record,) = records()
-    assert (
-        record["evalValues"][0]["value"],
-        record["evalOutputs"][0]["value"],
-        record["durationMs"],
-    ) == ("Hi", "Hello", 8000)
+    assert record["evalValues"][0]["value"] == "Hi"
+    assert record["evalOutputs"][0]["value"] == "Hello"
+    assert record["durationMs"] == 8000
     metrics = record["metrics"]
-    assert (
-        metrics["llmCalls"],
-        metrics["tokensInTotal"],
-        metrics["toolCounts"],
-        len(record["errors"]),
-    ) == (1, 7, {"search": 1}, 1)
+    assert metrics["llmCalls"] == 1
+    assert metrics["tokensInTotal"] == 7
+    assert metrics["toolCounts"] == {"search": 1}
+    assert len(record["errors"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -204,7 +202,5 @@ def test_extra_rows_for_one_task_of_a_suite_keep_its_goal():
     suite = write("s.json", [{"task": "t", "goal": "today"}])
     import_run(write("t.csv", "task,response\nt,a\nt,b\nt,c\n"), "r", inputs=suite)
     stored = read("r/config.json")["inputs"]
-    assert (len({item["id"] for item in stored}), {item["goal"] for item in stored}) == (
-        3,
-        {"today"},
-    )
+    assert len({item["id"] for item in stored}) == 3
+    assert {item["goal"] for item in stored} == {"today"}

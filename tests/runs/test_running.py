@@ -58,11 +58,9 @@ def test_a_run_is_layout_c_with_relative_paths(cli):
         "workdirPath": "inputs/q0/workdir",
     }
     assert read("runs/r/inputs/q0/input.json") == {"id": "q0", "task": "a", "goal": "g"}
-    assert (stored()["evalValues"][0]["value"], output("q1"), stored()["warnings"]) == (
-        "a",
-        "B",
-        [],
-    )
+    assert stored()["evalValues"][0]["value"] == "a"
+    assert output("q1") == "B"
+    assert stored()["warnings"] == []
     assert Path("runs/r/inputs/q0/agent/stdout.txt").read_text() == "hi\n"
     assert (
         "never overwritten"
@@ -113,7 +111,8 @@ def main(task):
     ids=["once", "asked afresh", "threads on import"],
 )
 def test_inputs_share_no_state(preamble, options, imports):
-    write("bot/agent.py", preamble + COUNTS_IMPORTS), write("seed/data.txt", "d")
+    write("bot/agent.py", preamble + COUNTS_IMPORTS)
+    write("seed/data.txt", "d")
     run("bot/agent.py", suite("a", "b", "c", files="seed"), run_id="r", parallel=2, **options)
     assert [output(f"q{n}") for n in range(3)] == [[[task], ["data.txt", "note"]] for task in "abc"]
     assert len({stored(f"q{n}")["traceId"] for n in range(3)}) == 3
@@ -122,7 +121,8 @@ def test_inputs_share_no_state(preamble, options, imports):
 
 
 def test_a_missing_file_suggests_cwd_which_fixes_it():
-    write("agent.py", "def main(task): return open('data.txt').read()"), write("data.txt", "here")
+    write("agent.py", "def main(task): return open('data.txt').read()")
+    write("data.txt", "here")
     assert "--cwd" in run("agent.py", suite("a")).inputs[0].error_message
     run("agent.py", "suite.json", cwd=".", run_id="r")
     assert output() == "here"
@@ -168,7 +168,8 @@ def main(task):
         "3",
         env=env,
     )
-    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Run r completed: 2/8 inputs ok")
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[0] == "Run r completed: 2/8 inputs ok"
     assert r"1 x ValueError: \u6771\u4eac" in done.stdout
     causes = [
         "ValueError: 東京 🚲 [key removed]",
@@ -189,7 +190,8 @@ def test_exit_codes_for_failures(cli):
     write("agent.py", "def main(task): raise KeyError(task)")
     args = "run", "--agent", "agent.py", "--inputs", suite("a", "a", "b")
     done = cli(*args)
-    assert (done.returncode, "2 x KeyError: 'a'" in done.stdout) == (3, True)
+    assert done.returncode == 3
+    assert "2 x KeyError: 'a'" in done.stdout
     assert cli(*args, "--no-continue-on-error", "--run-id", "r").returncode == 2
     assert os.listdir("runs/r/inputs") == ["q0"]
 
@@ -219,7 +221,8 @@ def test_a_script_that_uses_the_library_is_recorded_by_it(call):
         ),
     )
     run(agent_cmd=f"{PYTHON} agent.py {{task}}", inputs=suite("a"), run_id="r")
-    assert (stored()["evalValues"][0]["value"], output()) == ("a", "marked")
+    assert stored()["evalValues"][0]["value"] == "a"
+    assert output() == "marked"
 
 
 def test_agency_is_told_where_to_log_and_its_failure_object_is_a_failure():
@@ -238,15 +241,14 @@ open(config["log"]["logFile"], "a").write(line + "\\n{torn")
     )
     summary = run(agent_cmd=f"{PYTHON} agency.py {{task}}", inputs=suite("a", "b"), run_id="r")
     assert [row.error_message for row in summary.inputs] == [None, "HTTP 400"]
-    assert (stored()["traceId"], output()) == ("own", "done")
+    assert stored()["traceId"] == "own"
+    assert output() == "done"
 
 
 def test_awkward_ids_get_safe_folders_and_are_kept(model):
     ids = ["billing/refund", "..", "CON", "Q1", "q1", "東京", "x" * 300]
-    (
-        write("suite.json", [{"id": i, "task": i, "goal": "g"} for i in ids]),
-        write("agent.py", "main = str"),
-    )
+    write("suite.json", [{"id": i, "task": i, "goal": "g"} for i in ids])
+    write("agent.py", "main = str")
     run("agent.py", "suite.json", run_id="r")
     assert len({name.casefold() for name in os.listdir("runs/r/inputs")} - {"con"}) == len(ids)
     assert [item.input_id for item in judge("runs/r", "runs/r", judge=model).per_input] == ids
@@ -271,12 +273,12 @@ def test_awkward_ids_get_safe_folders_and_are_kept(model):
     ],
 )
 def test_bad_usage_exits_2_and_makes_no_run(cli, args, complaint):
-    (
-        write("agent.py", "def main(task): ...\ndef idle(): ..."),
-        write("broken.py", "\nimport no_such_module"),
-    )
+    write("agent.py", "def main(task): ...\ndef idle(): ...")
+    write("broken.py", "\nimport no_such_module")
     done = cli("run", "--goal", "g", *args)
-    assert (done.returncode, done.stderr.count("\n"), os.path.exists("runs")) == (2, 1, False)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
+    assert not os.path.exists("runs")
     assert complaint in done.stderr
 
 
@@ -322,10 +324,12 @@ def test_an_interrupted_run_can_be_judged_and_resumed(cli, model, blow, code):
     wait_until(lambda: os.path.exists("pid") and Path("pid").read_text())
     assert "another job" in cli("run", "--resume", "r").stderr
     job.send_signal(blow)
-    assert (job.communicate()[1].count("Traceback"), job.returncode) == (0, code)
+    assert job.communicate()[1].count("Traceback") == 0
+    assert job.returncode == code
     wait_until(lambda: is_gone("pid"))
     partial = judge("runs/r", "runs/r", judge=model)
-    assert (partial.ties, len(partial.not_counted)) == (2, 4)
+    assert partial.ties == 2
+    assert len(partial.not_counted) == 4
     write("go", "")
     assert cli("run", "--resume", "r").stdout.startswith("Run r completed: 6/6")
     assert starts() == list("abccdef")
@@ -364,15 +368,15 @@ def test_retry_failed_redoes_only_errors():
     write("go", "")
     assert run(run_id="r", resume=True).error_count == 1
     assert run(run_id="r", retry_failed=True).error_count == 0
-    assert (starts(), os.path.exists("runs/r/inputs/q1/agent/error.txt")) == (
-        ["a", "b", "b"],
-        False,
-    )
+    assert starts() == ["a", "b", "b"]
+    assert not os.path.exists("runs/r/inputs/q1/agent/error.txt")
 
 
 def test_resume_refuses_a_changed_suite_or_agent_but_not_clutter():
     subprocess.run(["git", "init", "-q"], check=True)
-    write("agent.py", "main = str"), write("prompt.txt", "one"), write(".gitignore", "*.log\n")
+    write("agent.py", "main = str")
+    write("prompt.txt", "one")
+    write(".gitignore", "*.log\n")
     run("agent.py", suite("a"), run_id="r")
     for clutter in (".env", "debug.log", "venv/pyvenv.cfg"):
         write(clutter, "x")
@@ -406,7 +410,8 @@ def test_progress_counts_what_is_done_failed_and_spent():
 
 def test_an_inputs_files_follow_links_and_never_replace_the_agent():
     write("main.py", "import os; print(sorted(os.listdir()), open('dir/real').read())")
-    write("seed/main.py", "print('the fixture')"), write("seed/sub/real", "here")
+    write("seed/main.py", "print('the fixture')")
+    write("seed/sub/real", "here")
     for name, target in {"file": "sub/real", "dir": "sub", "broken": "none", "loop": "."}.items():
         os.symlink(target, f"seed/{name}")
     run(agent_cmd=f"{PYTHON} main.py {{task}}", inputs=suite("a", files="seed"), run_id="r")
@@ -414,7 +419,8 @@ def test_an_inputs_files_follow_links_and_never_replace_the_agent():
 
 
 def test_what_was_never_run_or_has_changed_is_not_passed(model):
-    write("agent.py", "def main(task): return 1 / int(task)"), write("seed/a", "x")
+    write("agent.py", "def main(task): return 1 / int(task)")
+    write("seed/a", "x")
     checks = [{"noErrors": True}]
     run("agent.py", suite("1", "0", "2", checks=checks), run_id="r", continue_on_error=False)
     assert [item.results[0].status for item in check("runs/r").per_input] == [

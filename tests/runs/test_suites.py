@@ -58,11 +58,9 @@ def test_a_derived_id_follows_the_task_and_its_files_but_not_the_goal():
 
     write("f/a.txt", "one")
     before = ids("old")
-    assert (before == ids("new"), len(set(before)), before[0].startswith("hi-there-")) == (
-        True,
-        3,
-        True,
-    )
+    assert before == ids("new")
+    assert len(set(before)) == 3
+    assert before[0].startswith("hi-there-")
     write("f/a.txt", "two")
     assert [same == other for same, other in zip(before, ids("old"), strict=True)] == [
         True,
@@ -117,7 +115,8 @@ def test_mistakes_are_named(name, content, complaint):
 
 
 def test_a_missing_goal_is_named_before_anything_runs():
-    write("agent.py", "main = str"), write("s.json", [{"id": "aimless", "task": "t"}])
+    write("agent.py", "main = str")
+    write("s.json", [{"id": "aimless", "task": "t"}])
     with pytest.raises(InputError, match="aimless"):
         run("agent.py", "s.json")
     with pytest.warns(AgencyEvalWarning, match="aimless"):

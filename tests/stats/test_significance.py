@@ -28,25 +28,23 @@ def test_the_interval_agrees_with_the_test_and_both_mirror(a, b, alpha, method):
     one, other = conclude(a, b, alpha, method), conclude(b, a, alpha, method)
     low, high = one.interval
     assert one.better == ("B" if low > 0.5 else "A" if high < 0.5 else None)
-    assert (other.p_value, other.better) == (
-        one.p_value,
-        {"A": "B", "B": "A", None: None}[one.better],
-    )
+    assert other.p_value == one.p_value
+    assert other.better == {"A": "B", "B": "A", None: None}[one.better]
     assert other.interval == pytest.approx((1 - high, 1 - low))
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_edges(method):
     nothing = conclude(0, 0, 0.05, method)
-    assert (nothing.better, nothing.win_rate_b, nothing.interval, nothing.p_value) == (
-        None,
-        None,
-        (0, 1),
-        pytest.approx(1),
-    )
+    assert nothing.better is None
+    assert nothing.win_rate_b is None
+    assert nothing.interval == (0, 1)
+    assert nothing.p_value == pytest.approx(1)
     assert conclude(0, 1, 0.05, method).better is None
     unbeaten = conclude(0, 30, 0.05, method)
-    assert (unbeaten.better, unbeaten.win_rate_b, unbeaten.interval[1]) == ("B", 1, 1)
+    assert unbeaten.better == "B"
+    assert unbeaten.win_rate_b == 1
+    assert unbeaten.interval[1] == 1
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.2, 0.65])
@@ -93,7 +91,8 @@ def test_the_suggested_number_of_inputs_would_settle_it():
     needed = inputs_to_settle(45, 55, 200, 0.05)
     decided = needed // 2
     assert conclude(round(decided * 0.45), round(decided * 0.55), 0.05).better == "B"
-    assert (needed, inputs_to_settle(5, 5, 10, 0.05)) == (1700, None)
+    assert needed == 1700
+    assert inputs_to_settle(5, 5, 10, 0.05) is None
 
 
 def test_rating_intervals_cover_the_true_ratings():

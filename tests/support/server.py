@@ -65,6 +65,14 @@ def prefers_good(request):
     return vote("tie" if a == b else "A" if a else "B")
 
 
+def leans_to_good(request, choices):
+    """As `prefers_good`, for a ScriptedChoiceModel."""
+    if (single := section(request.user, "Response")) is not None:
+        return [0.1, 0.1, 0.1, 0.1, 0.6][:: 1 if "good" in single else -1]
+    a, b = ("good" in (section(request.user, f"Response {side}") or "") for side in "AB")
+    return [0.5, 0.5] if a == b else [0.9, 0.1] if a else [0.1, 0.9]
+
+
 class Server:
     """`respond` turns a Call into a dict (sent as the reply's JSON), Text, Http, DROP or HANG."""
 

@@ -53,11 +53,9 @@ def test_pydantic_ai_is_recorded_once_by_a_run(server, also):
     assert summary.ok_count == 1, summary
     record = statelog.eval_record("runs/r/inputs/input-1/agent/statelog.jsonl")
     metrics = record.metrics
-    assert (metrics["llmCalls"], metrics["tokensInTotal"], metrics["tokensOutTotal"]) == (
-        2,
-        200,
-        40,
-    )
+    assert metrics["llmCalls"] == 2
+    assert metrics["tokensInTotal"] == 200
+    assert metrics["tokensOutTotal"] == 40
     assert metrics["costUsdTotal"] == pytest.approx(200 * 0.15e-6 + 40 * 0.6e-6) == summary.cost_usd
     assert check(
         "runs/r", [{"toolCalled": {"name": "weather", "args": {"city": "Lima"}, "times": 1}}]
@@ -91,5 +89,6 @@ print(len(theirs.get_finished_spans()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
     metrics = statelog.eval_record("a.jsonl").metrics
-    assert (metrics["llmCalls"], metrics["tokensInTotal"]) == (2, 200)
+    assert metrics["llmCalls"] == 2
+    assert metrics["tokensInTotal"] == 200
     assert metrics["costUsdTotal"] > 0

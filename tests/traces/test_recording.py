@@ -175,7 +175,8 @@ def test_a_used_path_keeps_the_old_trace_under_another_name():
     recorded("old")
     with pytest.warns(AgencyEvalWarning, match="a.1.statelog.jsonl"), statelog.trace(LOG):
         statelog.eval_output("new")
-    assert (outputs("a.1.statelog.jsonl"), outputs()) == (["old"], ["new"])
+    assert outputs("a.1.statelog.jsonl") == ["old"]
+    assert outputs() == ["new"]
 
 
 def test_seeding_random_does_not_repeat_trace_ids():
@@ -210,7 +211,8 @@ def test_an_agent_can_record_everything_that_a_record_holds(monkeypatch):
         statelog.interrupt("mail")
         statelog.error("slow", "warning")
     record = statelog.eval_record(LOG)
-    assert (record.eval_values[0].value, outputs()) == ("Hi", ["Hello"])
+    assert record.eval_values[0].value == "Hi"
+    assert outputs() == ["Hello"]
     start = next(event for event in record.events if event["kind"] == "tool_start")
     assert json.loads(start["argsPreview"]) == {"query": "x", "client": "<object>", "limit": 3}
     assert record.metrics["toolCounts"] == {"search": 1, "pay": 1}

@@ -1,11 +1,12 @@
 """A judge for testing a set-up without a model. It is never chosen for you."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agency_eval.core import json_text
-from agency_eval.models.protocol import Reply, Request
+from agency_eval.models.protocol import Choices, Reply, Request
 
 Line = str | Mapping[str, Any] | Exception
 
@@ -35,3 +36,33 @@ class ScriptedModel:
         if isinstance(line, Exception):
             raise line
         return Reply(line if isinstance(line, str) else json_text.encode(line).decode(), 0, 0, 0.0)
+
+
+class ScriptedChoiceModel(ScriptedModel):
+    """A scripted judge that gives probabilities, as the local model does.
+
+    Args:
+        probabilities: Takes the request and its choices, and returns a probability above zero
+            for each choice, in their order. It may return an exception to raise.
+        sentence: How each explanation goes on from its opening words.
+        name: What results call this judge.
+
+    Example:
+        ScriptedChoiceModel(lambda request, choices: [1 / len(choices)] * len(choices))
+    """
+
+    def __init__(
+        self,
+        probabilities: Callable[[Request, tuple[str, ...]], Sequence[float] | Exception],
+        sentence: str = "the script says so.",
+        name: str = "scripted",
+    ) -> None:
+        super().__init__([sentence], name)
+        self._probabilities = probabilities
+
+    async def choose(self, request: Request, choices: tuple[str, ...]) -> Choices:
+        self.requests.append(request)
+        given = self._probabilities(request, choices)
+        if isinstance(given, Exception):
+            raise given
+        return Choices(dict(zip(choices, map(math.log, given), strict=True)), 0)
