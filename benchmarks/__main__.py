@@ -11,6 +11,7 @@ USUAL = [
     "running",
     "cluster",
     "replay",
+    "trials",
     "calls",
     "peers",
     "checking",

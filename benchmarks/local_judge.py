@@ -12,10 +12,11 @@ import sys
 import time
 
 from agency_eval import calibrate
-from agency_eval.judging.judge import Judge
-from agency_eval.judging.labels import load_labels
-from agency_eval.judging.prompts import PairPrompt
-from agency_eval.judging.samples import SIGN
+from agency_eval.core.settings import Settings
+from agency_eval.judges.judge import Judge
+from agency_eval.judges.labels import load_labels
+from agency_eval.judges.prompts import PairPrompt
+from agency_eval.judges.samples import SIGN
 from agency_eval.models.local.model import DEFAULT_LOCAL_MODEL
 from benchmarks.harness import SHARED, Row
 
@@ -33,7 +34,7 @@ def rows(folder):
 
 
 def preference_rows():
-    result = calibrate(LABELS, judge="local").judges[0]
+    result = calibrate(LABELS, judge="local", confidence_threshold=0).judges[0]
     rate, (low, high) = result.agreement_ties_half, result.interval
     measured = f"{rate:.1%}; exact agreement {result.agreement:.0%} ({low:.0%} to {high:.0%})"
     yield Row(f"Agreement on {result.pairs} pairs, a tie as half", measured, "", "80%", rate >= 0.8)
@@ -45,11 +46,12 @@ def preference_rows():
 
 def score_row():
     async def credit():
-        judge, total = Judge("local", {}, explain=False), 0
+        judge, total = Judge("local", Settings(), explain=False), 0
         async with judge.session:
             for pair in random.Random(0).sample(load_labels(LABELS), 50):
                 a, b = [
-                    (await judge.rate(pair.brief, side, None)).score for side in (pair.a, pair.b)
+                    (await judge.ask(judge.score(pair.assignment, side, None))).score
+                    for side in (pair.a, pair.b)
                 ]
                 total += 0.5 if a == b else (a - b) * SIGN[pair.label] > 0
         return total / 50
@@ -76,11 +78,11 @@ def cost_rows():
 
 def our_seconds(pairs):
     async def timed():
-        judge, times = Judge("local", {"cache": False}, explain=False), []
+        judge, times = Judge("local", Settings(cache=False), explain=False), []
         async with judge.session:
             for pair in pairs:
                 started = time.perf_counter()
-                await judge.compare(pair.brief, pair.a, pair.b, ["AB", "BA"])
+                await judge.ask(judge.preference(pair.assignment, pair.a, pair.b, ["AB", "BA"]))
                 times.append(time.perf_counter() - started)
         return times
 
@@ -104,7 +106,7 @@ def plain_seconds(pairs):
             with torch.inference_mode():
                 model(
                     torch.tensor(
-                        [chat.prompt(PairPrompt(None, pair.brief, first, second).for_choice())]
+                        [chat.prompt(PairPrompt(None, pair.assignment, first, second).for_choice())]
                     )
                 )
         times.append(time.perf_counter() - started)

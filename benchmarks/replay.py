@@ -1,6 +1,5 @@
 """GPT-4's recorded verdicts from the QLoRA paper, replayed through our own judging."""
 
-import asyncio
 import contextlib
 import csv
 import functools
@@ -11,13 +10,10 @@ import random
 import statistics
 
 from agency_eval import ScriptedModel, judge
-from agency_eval.judging.cases import load_cases
-from agency_eval.judging.judge import Judge
-from agency_eval.judging.samples import SIGN, Sample, decide
-from agency_eval.judging.suite import Comparison, SuiteOptions
-from agency_eval.runs.reading import Run
-from agency_eval.stats import sequential
-from agency_eval.stats.significance import conclude
+from agency_eval.analysis import sequential
+from agency_eval.analysis.measurements import Rules
+from agency_eval.analysis.wins import conclude_wins
+from agency_eval.judges.samples import SIGN, Sample, combine_votes
 from benchmarks.harness import SHARED, Row
 from tests.support.files import make_run, record
 from tests.support.server import section, vote
@@ -67,12 +63,13 @@ def replay_rows(folder):
         limit = ALPHA + 2 * math.sqrt(ALPHA * (1 - ALPHA) / DRAWS)
         yield Row(what, f"{rate:.1%} of {DRAWS:,}", "", "5%", rate <= limit)
 
-    longest = max(map(len, suites))
-    runs = [Run(make_run(folder / side, [f"{side} {n}" for n in range(longest)])) for side in "AB"]
-    cases, swapped = (list(load_cases(*order, {})) for order in (runs, runs[::-1]))
+    @functools.cache
+    def runs(size):
+        return [make_run(folder / f"{x}{size}", [f"{x} {n}" for n in range(size)]) for x in "AB"]
+
     changed = sum(
-        (replay(suite, runs, cases[: len(suite)]).conclusion.better or "tie")
-        != OTHER[replay(suite, runs, swapped[: len(suite)]).conclusion.better or "tie"]
+        (replay(suite, runs(len(suite))).conclusion.better or "tie")
+        != OTHER[replay(suite, runs(len(suite))[::-1]).conclusion.better or "tie"]
         for suite in suites
     )
     yield Row(
@@ -84,7 +81,7 @@ def replay_rows(folder):
     )
     for size, most in ((200, 200), (805, 450)):
         verdicts = [
-            replay(draw(suite, size, random.Random(seed)), runs, cases[:size], stop_early=True)
+            replay(draw(suite, size, random.Random(seed)), runs(size), stop_early=True)
             for suite in suites
             for seed in range(SUBSETS)
         ]
@@ -110,26 +107,23 @@ def draw(suite, size, chance):
     return chance.sample(suite, size) if size <= len(suite) else chance.choices(suite, k=size)
 
 
-def replay(suite, runs, cases, stop_early=False):
+def replay(suite, runs, stop_early=False):
     def recorded(request):
         first, item = section(request.user, "Response A").split()
         with_a_first, with_b_first = suite[int(item)]
         return vote(with_a_first if first == "A" else OTHER[with_b_first], 100)
 
-    comparison = Comparison(
-        Judge(ScriptedModel(recorded), {}), runs, cases, SuiteOptions(stop_early)
-    )
-    return asyncio.run(comparison.run(None, None))
+    return judge(*runs, judge=ScriptedModel(recorded), stop_early=stop_early)
 
 
 @functools.cache
 def counted_sign(ab, ba):
-    decision = decide([Sample(ab, 100, "", "AB"), Sample(ba, 100, "", "BA")])
+    decision = combine_votes([Sample(ab, 100, "", "AB"), Sample(ba, 100, "", "BA")])
     return SIGN[decision.winner] * (decision.confidence >= 50)
 
 
 def false_findings(suites, size, stop_early):
-    """Too many draws to make a call for each, so this uses the deciding functions directly."""
+    """Count how often equal sides are called different, by the deciding functions alone."""
     chance, found, p_value = random.Random(0), 0, functools.cache(sequential.p_value)
     for index in range(DRAWS):
         wins_a = wins_b = 0
@@ -141,14 +135,14 @@ def false_findings(suites, size, stop_early):
             )
             wins_a, wins_b = wins_a + (sign > 0), wins_b + (sign < 0)
             if stop_early and p_value(wins_a, wins_b) < ALPHA:
+                looks = "until stopped"
                 break
-        found += is_called(wins_a, wins_b, stop_early)
+        else:
+            looks = "until the end" if stop_early else "once"
+        found += is_called(wins_a, wins_b, looks)
     return found / DRAWS
 
 
 @functools.cache
-def is_called(wins_a, wins_b, stop_early):
-    return (
-        conclude(wins_a, wins_b, ALPHA, "sequential test" if stop_early else "sign test").better
-        is not None
-    )
+def is_called(wins_a, wins_b, looks):
+    return conclude_wins(wins_a, wins_b, Rules(alpha=ALPHA, looks=looks)).better is not None

@@ -14,7 +14,7 @@ import pytest
 import agency_eval
 from agency_eval.cli.main import COMMANDS, eval_group
 from agency_eval.core import json_text
-from agency_eval.runs.suite import suite_schema
+from agency_eval.suites.loading import suite_schema
 from tests.conftest import ROOT
 from tests.support.files import write
 
@@ -73,9 +73,8 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             if anchor:
-                assert (
-                    f"# {anchor.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower()
-                ), (page, anchor)
+                text = re.sub('["`,]', "", target.read_text(encoding="utf-8").lower())
+                assert f"# {anchor.replace('-', ' ')}\n" in text, (page, anchor)
 
 
 def test_type_checkers_see_the_same_public_names():

@@ -22,7 +22,7 @@ from agency_eval import (
     report,
     statelog,
 )
-from agency_eval.runs.suite import load_suite
+from agency_eval.suites.loading import load_suite
 from tests.runs.test_import import SPANS, export
 from tests.runs.test_suites import FORMS
 from tests.support.files import read, write, write_lines

@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from agency_eval import statelog
+from agency_eval.api.check import check
+from agency_eval.api.judge import judge
+from agency_eval.api.score import score
 from agency_eval.checks.loading import CheckLike
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.files import StrPath, write_json
-from agency_eval.judging.checking import check
-from agency_eval.judging.comparing import judge
-from agency_eval.judging.scoring import score
-from agency_eval.judging.verdicts import PairVerdict
 from agency_eval.records.record import StatelogEvalRecord
-from agency_eval.records.response import response_text
+from agency_eval.records.transcript import Transcript
+from agency_eval.results.verdicts import PairVerdict
 
 __tracebackhide__ = True  # So that pytest points at the user's line.
 
 
 class AgentEval:
+    """Traces the agent that a test calls, and makes assertions about what it did."""
+
     def __init__(self, statelog_path: Path, test_folder: Path, save_baselines: bool) -> None:
         self.statelog = statelog_path
         self._test_folder = test_folder
@@ -60,7 +62,7 @@ class AgentEval:
             why = item.note or " ".join(criterion.explanation for criterion in item.criteria)
             raise AssertionError(
                 f"scored {item.score:.0f} < {min_score:g} for {goal!r}\n"
-                f"output: {response_text(self.record)!r:.500}\njudge: {why}"
+                f"output: {Transcript(self.record).response!r:.500}\njudge: {why}"
             )
 
     def no_worse_than(self, baseline: StrPath, goal: str, **options: Any) -> None:

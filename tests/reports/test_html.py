@@ -30,7 +30,9 @@ def page(verdict):
 
 
 def test_the_first_screen_and_the_list(page):
-    expect(page.locator("#report h1")).to_contain_text("B is better: it won 98%")
+    expect(page.locator("#report h1")).to_contain_text(
+        "B is better overall, but also worse: it broke 2"
+    )
     expect(page.locator(".gate.bad")).to_be_in_viewport()
     expect(page.locator(".scale .range")).to_be_in_viewport()
     assert page.locator(".badge").all_inner_texts()[:4] == [

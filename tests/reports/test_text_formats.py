@@ -63,8 +63,8 @@ def test_every_result_has_every_format(cli, server, args):
     assert cli("report", "out.json").stdout == "Wrote report to out.html\n"
     assert report("out.json", "later.md").read_bytes() == Path("now.md").read_bytes()
     assert int(ElementTree.parse("r.xml").getroot().get("tests")) > 0
-    headline = done.stdout.splitlines()[1 if args[0] == "judge" else 0]
-    assert headline.rpartition(": ")[2] in Path("out.html").read_text(encoding="utf-8")
+    headline = done.stdout.splitlines()[0]
+    assert headline[-8:] in Path("out.html").read_text(encoding="utf-8")
 
 
 def test_agencys_own_verdicts_open(shared):

@@ -192,3 +192,13 @@ def test_an_unreachable_scheduler(cli):
     assert done.returncode == 2
     assert done.stderr.count("\n") == 1
     assert "no Dask scheduler answers" in done.stderr
+
+
+def test_trials_on_a_cluster(steady):
+    write(
+        "bot/agent.py", "import os\ndef main(task):\n    open('left', 'w')\n    return os.getpid()"
+    )
+    summary = run("bot/agent.py", suite("a", "b"), run_id="c", trials=3, cluster=steady.address)
+    records = [read(Path("runs/c", row.eval_record_path)) for row in summary.trials]
+    assert len({stored["evalOutputs"][0]["value"] for stored in records}) == 6
+    assert all(Path("runs/c", row.workdir_path, "left").exists() for row in summary.trials)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agency_eval import InputError, check, import_run, judge
-from tests.support.files import read, write, write_lines
+from tests.support.files import read, record, write, write_lines
 
 
 def records(run="r"):
@@ -29,7 +29,7 @@ def test_two_spreadsheets_become_a_verdict_in_three_commands(cli, server):
             "answer",
         )
         assert done.stdout == f"Imported 2 inputs into {name}\n"
-    assert cli("judge", "old", "new").stdout.startswith("Suite winner: B (A 0, B 1, ties 1)")
+    assert "preferred B on 1 input and A on 0, with 1 tie" in cli("judge", "old", "new").stdout
     assert [
         item["inputs"][1]["response"] for item in read("old.vs.new.verdict.json")["perInput"]
     ] == ["", "good"]
@@ -114,15 +114,15 @@ SPANS = [
 
 def test_nested_and_repeated_spans_count_once():
     import_run(write_lines("t.json", [export(*SPANS[2:]), export(*SPANS)]), "r", goal="g")
-    (record,) = records()
-    assert record["evalValues"][0]["value"] == "Hi"
-    assert record["evalOutputs"][0]["value"] == "Hello"
-    assert record["durationMs"] == 8000
-    metrics = record["metrics"]
+    (stored,) = records()
+    assert stored["evalValues"][0]["value"] == "Hi"
+    assert stored["evalOutputs"][0]["value"] == "Hello"
+    assert stored["durationMs"] == 8000
+    metrics = stored["metrics"]
     assert metrics["llmCalls"] == 1
     assert metrics["tokensInTotal"] == 7
     assert metrics["toolCounts"] == {"search": 1}
-    assert len(record["errors"]) == 1
+    assert len(stored["errors"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -172,10 +172,10 @@ def test_nested_and_repeated_spans_count_once():
 )
 def test_other_tools_traces(shared, name, task, answer, tools, figures):
     import_run(shared / f"data/traces/{name}.otlp.json", "r", goal="g")
-    (record,) = records()
-    metrics = record["metrics"]
-    assert task in record["evalValues"][0]["value"][:120]
-    assert record["evalOutputs"][0]["value"].startswith(answer)
+    (stored,) = records()
+    metrics = stored["metrics"]
+    assert task in stored["evalValues"][0]["value"][:120]
+    assert stored["evalOutputs"][0]["value"].startswith(answer)
     assert (
         metrics["toolCounts"],
         metrics["llmCalls"],
@@ -204,3 +204,44 @@ def test_extra_rows_for_one_task_of_a_suite_keep_its_goal():
     stored = read("r/config.json")["inputs"]
     assert len({item["id"] for item in stored}) == 3
     assert {item["goal"] for item in stored} == {"today"}
+
+
+@pytest.mark.parametrize("column", ["trial", "Epoch"])
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_trial_column_gives_trials_in_the_order_of_its_labels(model, column, has_ids):
+    rows = [("One?", 10, "c"), ("Two?", 0, "x"), ("One?", 0, "a"), ("One?", 9, "b")]
+    table = [
+        {"task": task, column: label, "response": response, "category": "geo"}
+        | ({"id": task[:3]} if has_ids else {})
+        for task, label, response in rows
+    ]
+    summary = import_run(write_lines("t.jsonl", table), "r", goal="g")
+    assert summary.input_count == 2
+    assert summary.trial_count == 4
+    verdict = judge("r", "r", judge=model)
+    one = verdict.per_input[0]
+    assert [(pair.trial, pair.inputs[0].response) for pair in one.trials] == list(
+        enumerate("abc", 1)
+    )
+    assert verdict.complete
+    assert [(tagged.tag, tagged.inputs) for tagged in verdict.by_tag] == [("geo", 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (
+            "id,trial,task,response\n1,1,a,b\n1,1,a,d\n",
+            "line 3: the id '1' with the trial '1' is rep",
+        ),
+        ("id,trial,task,response\n1,1,a,b\n1,2,c,d\n", "line 3: the id '1' has another task"),
+    ],
+)
+def test_trials_that_clash_are_refused(content, complaint):
+    with pytest.raises(InputError, match=complaint):
+        import_run(write("t.csv", content), "r", goal="g")
+
+
+def test_an_import_of_the_first_release_still_has_no_durations():
+    record("a.json", "x", warnings=["the source gave no times, so every duration is 0."])
+    assert check("a.json", [{"maxDurationMs": 5}]).per_input[0].results[0].status == "unknown"

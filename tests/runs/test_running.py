@@ -444,7 +444,7 @@ def test_the_cost_says_what_it_leaves_out(cli):
 
 
 def test_a_vast_folder_is_not_all_taken_for_the_agent(monkeypatch):
-    monkeypatch.setattr("agency_eval.runs.file_sets.MAX_AGENT_FILES", 3)
+    monkeypatch.setattr("agency_eval.core.folders.MAX_AGENT_FILES", 3)
     for name in ("a", "b", "c"):
         write(f"photos/{name}", "")
     with pytest.warns(UserWarning, match="a folder of its own"):

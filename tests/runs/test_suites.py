@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agency_eval import AgencyEvalWarning, InputError, run
-from agency_eval.runs.suite import load_suite
+from agency_eval.suites.loading import load_suite
 from tests.support.files import write, write_lines
 
 INPUTS = [
@@ -116,10 +116,10 @@ def test_mistakes_are_named(name, content, complaint):
 
 def test_a_missing_goal_is_named_before_anything_runs():
     write("agent.py", "main = str")
-    write("s.json", [{"id": "aimless", "task": "t"}])
-    with pytest.raises(InputError, match="aimless"):
+    write("s.json", [{"id": "vague", "task": "t"}])
+    with pytest.raises(InputError, match="vague"):
         run("agent.py", "s.json")
-    with pytest.warns(AgencyEvalWarning, match="aimless"):
+    with pytest.warns(AgencyEvalWarning, match="vague"):
         assert run("agent.py", "s.json", no_grade=True).ok_count == 1
 
 
@@ -141,3 +141,31 @@ def test_the_schema_accepts_a_suite_and_catches_a_typo(cli):
     )
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"inputs": INPUTS, "checks": [{"toolCaled": "t"}]}, schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("s.yaml", "- {task: t, tags: [refunds, 2.10], category: easy}"),
+        ("s.json", [{"task": "t", "tags": "refunds, 2.10", "category": "easy"}]),
+        ("s.csv", 'task,Tags,Category\nt,"refunds; 2.10",easy'),
+        ("s.csv", 'task,tags,category\nt,"[""refunds"", ""2.10""]",easy'),
+    ],
+)
+def test_tags_and_a_category_in_each_form(name, content):
+    assert load_suite(write(name, content))[0].tags == ["refunds", "2.10", "easy"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "complaint"),
+    [
+        ({"name": "passed", "python": "m.py:size"}, "metric 1: the name 'passed' is already"),
+        ({"name": "size", "python": "m.py:lost"}, "metric 1: m.py has no function 'lost'"),
+        ({"name": "size", "python": "m.py", "better": "more"}, "better"),
+        ({"name": "size", "python": "m.py", "beter": "lower"}, "Did you mean 'better'"),
+    ],
+)
+def test_a_metric_that_cannot_work_is_refused(metric, complaint):
+    write("m.py", "def size(record): return 1")
+    with pytest.raises(InputError, match=complaint):
+        load_suite(write("s.json", {"metrics": [metric], "inputs": INPUTS}))

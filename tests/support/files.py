@@ -43,27 +43,54 @@ def record(path, output, task="the task", **fields):
     )
 
 
+class Trials(list):
+    """The outputs of several trials of one input."""
+
+
 def make_run(path, outputs, **fields):
-    """`outputs` is a list, or a dict by id. An exception among them is a failed input."""
-    outputs = (
-        outputs
-        if isinstance(outputs, dict)
-        else {f"q{n}": output for n, output in enumerate(outputs)}
-    )
+    """Write a run. `outputs` is a list, or a dict by id, and an exception is a failed trial.
+
+    Each field is a part of every input, or a function that gives it from the input's id.
+    """
+    if not isinstance(outputs, dict):
+        outputs = {f"q{n}": output for n, output in enumerate(outputs)}
     rows = []
-    for input_id, output in outputs.items():
-        folder = Path(path, "inputs", input_id)
-        item = {"id": input_id, "task": f"task {input_id}", "goal": "be good", **fields}
-        write(folder / "input.json", item)
-        if isinstance(output, Exception):
-            write(folder / "agent/error.txt", str(output))
-        else:
-            record(folder / "agent/eval-record.json", output, item["task"])
-        rows.append(
-            {"inputId": input_id, "status": "error" if isinstance(output, Exception) else "success"}
-        )
-    write(Path(path, "summary.json"), {"inputs": rows})
+    for input_id, given in outputs.items():
+        item = {"id": input_id, "task": f"task {input_id}", "goal": "be good"}
+        item |= {
+            key: value(input_id) if callable(value) else value for key, value in fields.items()
+        }
+        write(Path(path, "inputs", input_id, "input.json"), item)
+        for trial, output in enumerate(given if isinstance(given, Trials) else [given], 1):
+            folder = Path(path, "inputs", input_id, "agent" if trial == 1 else f"trials/{trial}")
+            if isinstance(output, Exception):
+                write(folder / "error.txt", str(output))
+            elif isinstance(output, Recorded):
+                record(folder / "eval-record.json", output.output, item["task"], **output.fields)
+            else:
+                record(folder / "eval-record.json", output, item["task"])
+            status = "error" if isinstance(output, Exception) else "success"
+            rows.append({"inputId": input_id, "status": status, "trial": trial})
+    first, later = ([row for row in rows if (row["trial"] > 1) == n] for n in (False, True))
+    write(Path(path, "summary.json"), {"inputs": first, "laterTrials": later})
     return Path(path)
+
+
+class Recorded:
+    """An output, with more fields for its record."""
+
+    def __init__(self, output, **fields):
+        self.output, self.fields = output, fields
+
+
+def costing(output, cost, **fields):
+    """An output that took one LLM call of 100 tokens, at this cost."""
+    return Recorded(
+        output,
+        events=[{"kind": "llm", "costUsd": cost, "tokensIn": 90, "tokensOut": 10}],
+        metrics={"llmCalls": 1, "costUsdTotal": cost, "tokensInTotal": 90, "tokensOutTotal": 10},
+        **fields,
+    )
 
 
 def wait_until(condition, seconds=60):

@@ -1,1 +1,1 @@
-"""Assertions on a record and its trace."""
+"""Assertions and metrics on a transcript."""

@@ -1,41 +1,58 @@
-"""Applying checks. To add one: a field in `Check`, a rule, and a line in `_RULES`."""
+"""Applying checks. To add one: a field in `Check`, a rule, and a line in a table here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from agency_eval.checks import output_rules, run_rules, tool_rules
-from agency_eval.checks.check import Check, CheckResult
-from agency_eval.checks.evidence import Evidence, MissingData
+from agency_eval.checks import action_rules, output_rules
+from agency_eval.checks.check import Check, CheckResult, MissingData, Subject
+from agency_eval.checks.python import python_check
 
-_RULES: dict[str, Callable[[Any, Evidence], str | None]] = {
+_Rules = dict[str, Callable[[Any, Subject], str | None]]
+
+_ON_THE_RESPONSE: _Rules = {
     "equals": output_rules.equals,
     "equals_expected": output_rules.equals_expected,
     "contains": output_rules.contains,
     "not_contains": output_rules.not_contains,
     "matches": output_rules.matches,
     "json_schema": output_rules.json_schema,
-    "tool_called": tool_rules.tool_called,
-    "tool_not_called": tool_rules.tool_not_called,
-    "tool_order": tool_rules.tool_order,
-    "no_errors": run_rules.no_errors,
-    "no_unfinished_tools": run_rules.no_unfinished_tools,
-    "interrupt": run_rules.interrupt,
-    "max_cost_usd": run_rules.max_cost_usd,
-    "max_tokens": run_rules.max_tokens,
-    "max_llm_calls": run_rules.max_llm_calls,
-    "max_duration_ms": run_rules.max_duration_ms,
-    "python": run_rules.python,
 }
+_ON_ACTIONS: _Rules = {
+    "tool_called": action_rules.tool_called,
+    "tool_not_called": action_rules.tool_not_called,
+    "tool_order": action_rules.tool_order,
+    "interrupt": action_rules.interrupt,
+    "python": python_check,
+}
+_ON_LIMITS: _Rules = {
+    "no_errors": action_rules.no_errors,
+    "no_unfinished_tools": action_rules.no_unfinished_tools,
+    "max_cost_usd": action_rules.max_cost_usd,
+    "max_tokens": action_rules.max_tokens,
+    "max_llm_calls": action_rules.max_llm_calls,
+    "max_duration_ms": action_rules.max_duration_ms,
+}
+_RULES = _ON_THE_RESPONSE | _ON_ACTIONS | _ON_LIMITS
 
 
-def apply_checks(checks: Iterable[Check], evidence: Evidence) -> list[CheckResult]:
-    return [_apply(check, evidence) for check in checks]
-
-
-def _apply(check: Check, evidence: Evidence) -> CheckResult:
+def apply_check(check: Check, subject: Subject) -> CheckResult:
+    """Make one check on one transcript."""
     name, value = check.rule
     try:
-        problem = _RULES[name](value, evidence)
+        problem = _RULES[name](value, subject)
     except MissingData as missing:
-        return CheckResult(check.label, "unknown", f"could not be checked: {missing}")
-    return CheckResult(check.label, "passed" if problem is None else "failed", problem or "")
+        return unmade(check, str(missing))
+    if problem is None:
+        return CheckResult(check.label, "passed", "", check.critical)
+    return CheckResult(check.label, "failed", problem, check.critical)
+
+
+def unmade(check: Check, why: str) -> CheckResult:
+    """Return the result of a check that could not be made."""
+    return CheckResult(check.label, "unknown", f"could not be checked: {why}", check.critical)
+
+
+def are_only_on_actions(checks: Sequence[Check]) -> bool:
+    """Say whether the checks ask what the agent did, and none asks what it said."""
+    names = {check.rule[0] for check in checks}
+    return not names.isdisjoint(_ON_ACTIONS) and names.isdisjoint(_ON_THE_RESPONSE)

@@ -1,4 +1,4 @@
-"""What a check says, and what comes of it."""
+"""What a check or a metric says, what it is given, and what comes of it."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from agency_eval.core import json_text
+from agency_eval.records.transcript import Transcript
 
 _Text = Annotated[str, Meta(min_length=1)]
 _Count = Annotated[int, Meta(ge=0)]
@@ -41,7 +42,7 @@ class InterruptPattern(_Strict):
 
 
 class Check(_Strict, kw_only=True):
-    """One assertion. Set exactly one field."""
+    """One assertion on a trial. Set exactly one field, and `critical` if B must never fail it."""
 
     equals: Any = UNSET
     equals_expected: Literal[True] | UnsetType = UNSET
@@ -60,10 +61,13 @@ class Check(_Strict, kw_only=True):
     max_llm_calls: _Count | UnsetType = UNSET
     max_duration_ms: _Amount | UnsetType = UNSET
     python: Annotated[Any, Meta(extra_json_schema={"type": "string"})] = UNSET
+    critical: bool = False
 
     def __post_init__(self) -> None:
-        if sum(value is not UNSET for value in msgspec.structs.astuple(self)) != 1:
-            raise ValueError("a check has exactly one key; write each as an item of the list")
+        if sum(value is not UNSET for value in msgspec.structs.astuple(self)[:-1]) != 1:
+            raise ValueError(
+                "a check has exactly one key besides `critical`; write each as an item of the list"
+            )
         if self.matches is not UNSET:
             try:
                 re.compile(self.matches)
@@ -80,18 +84,37 @@ class Check(_Strict, kw_only=True):
 
     @property
     def label(self) -> str:
+        """The name of the check in results, which being critical doesn't change."""
         if callable(self.python):
             return f"python {getattr(self.python, '__name__', 'function')}"
-        key, _, value = json_text.encode(self).decode()[2:-1].partition('":')
+        plain = msgspec.structs.replace(self, critical=False) if self.critical else self
+        key, _, value = json_text.encode(plain).decode()[2:-1].partition('":')
         return key if value == "true" and key != "equals" else f"{key} {value}"
 
 
-Status = Literal["passed", "failed", "unknown"]
+class Metric(_Strict):
+    """A number of the user's own for each trial, and which way is better."""
+
+    name: _Text
+    python: Annotated[_Text, Meta(description="FILE.py:FUNCTION, which returns the number.")]
+    better: Literal["higher", "lower"] = "higher"
 
 
-class CheckResult(msgspec.Struct, omit_defaults=True):
-    """`unknown` means that the check lacked its data. It never counts as a pass."""
+class CheckResult(msgspec.Struct, omit_defaults=True, gc=False):
+    """What came of one check on one trial. It is `unknown` if it lacked its data."""
 
     check: str
-    status: Status
+    status: Literal["passed", "failed", "unknown"]
     detail: str = ""
+    critical: bool = False
+
+
+class MissingData(Exception):
+    """A check or a metric can't be made. The message says what is missing."""
+
+
+class Subject(msgspec.Struct):
+    """What every check and metric is given."""
+
+    transcript: Transcript
+    expected: Any = UNSET

@@ -1,4 +1,4 @@
-"""Checks from a file, a suite or a Python list, refused early if they can't work."""
+"""Checks and metrics from a file, a suite or a Python list, refused early if they can't work."""
 
 import functools
 import os
@@ -9,17 +9,19 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from agency_eval.checks.check import Check
+from agency_eval.checks.check import Check, Metric
+from agency_eval.checks.python import anchored
+from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.documents import convert, read_document
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, is_inside
-from agency_eval.core.python_files import import_file, split_reference
+from agency_eval.core.files import StrPath
 
 CheckLike = Check | Mapping[str, Any] | Callable[..., object]
 
 
 def load_checks(source: StrPath | Iterable[CheckLike]) -> list[Check]:
+    """Read checks from a JSON or YAML file, or validate those of a Python list."""
     if not isinstance(source, str | os.PathLike):
         return parse_checks(list(source), "checks", Path())
     document = read_document(source)
@@ -31,10 +33,25 @@ def load_checks(source: StrPath | Iterable[CheckLike]) -> list[Check]:
 
 
 def parse_checks(items: Any, place: str, folder: Path) -> list[Check]:
-    """`folder` is where the files of Python checks are looked for."""
+    """Validate a list of checks. The files of Python checks are looked for in `folder`."""
     if not isinstance(items, list):
         raise InputError(f'{place}: checks must be a list, like [{{"contains": "Delhi"}}].')
     return [_parse(item, f"{place}, check {n}", folder) for n, item in enumerate(items, 1)]
+
+
+def parse_metrics(metrics: list[Metric], place: str, folder: Path) -> list[Metric]:
+    """Validate a suite's metrics, whose files are looked for in `folder`."""
+    taken, parsed = {"preference", "passed", *RESOURCES}, []
+    for number, metric in enumerate(metrics, 1):
+        try:
+            if metric.name in taken:
+                raise ValueError(f"the name {metric.name!r} is already a measure's")
+            taken.add(metric.name)
+            reference = anchored(metric.python, folder, metric.name)
+        except ValueError as error:
+            raise InputError(f"{place}, metric {number}: {error}. Fix that metric.") from None
+        parsed.append(msgspec.structs.replace(metric, python=reference))
+    return parsed
 
 
 def _parse(item: Any, place: str, folder: Path) -> Check:
@@ -45,12 +62,7 @@ def _parse(item: Any, place: str, folder: Path) -> Check:
         if check.json_schema is not UNSET:
             schema_validator(json_text.encode(check.json_schema))
         if isinstance(check.python, str):
-            file, function = split_reference(check.python)
-            path = (folder / file).resolve()
-            # Relative to the project where possible, so that it holds in another checkout.
-            shown = os.path.relpath(path) if is_inside(path, ".") else path
-            check = msgspec.structs.replace(check, python=f"{shown}:{function or 'check'}")
-            python_function(check.python)
+            check = msgspec.structs.replace(check, python=anchored(check.python, folder, "check"))
     except ValueError as error:
         raise InputError(f"{place}: {error}. Fix that check.") from None
     return check
@@ -58,6 +70,7 @@ def _parse(item: Any, place: str, folder: Path) -> Check:
 
 @functools.lru_cache(maxsize=256)
 def schema_validator(schema_text: bytes) -> Any:
+    """Compile a JSON Schema, or raise ValueError."""
     import jsonschema
     import referencing
 
@@ -69,21 +82,3 @@ def schema_validator(schema_text: bytes) -> Any:
         raise ValueError(f"not a JSON Schema: {getattr(error, 'message', error)}") from None
     # With an empty registry, a `$ref` is never fetched from the network.
     return kind(schema, registry=referencing.Registry())
-
-
-def python_function(reference: str) -> Callable[..., object]:
-    file, name = split_reference(reference)
-    if not os.path.isfile(file):
-        raise ValueError(f"no file {file}; a Python check is written FILE.py:FUNCTION")
-    function = getattr(_module(os.path.abspath(file), os.stat(file).st_mtime_ns), name or "", None)
-    if not callable(function):
-        raise ValueError(f"{file} has no function {name!r}")
-    return function  # type: ignore[no-any-return]
-
-
-@functools.lru_cache(maxsize=256)
-def _module(path: str, _modified: int) -> object:
-    try:
-        return import_file(Path(path))
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"{path} can't be imported: {type(error).__name__}: {error}") from None

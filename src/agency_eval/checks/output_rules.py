@@ -5,16 +5,16 @@ from typing import Any
 
 from msgspec import UNSET
 
-from agency_eval.checks.evidence import Evidence, MissingData
+from agency_eval.checks.check import MissingData, Subject
 from agency_eval.checks.loading import schema_validator
 from agency_eval.core import json_text
+from agency_eval.core.json_text import value_text
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import KEY_MARK
-from agency_eval.records.response import final_output, value_text
 
 
 def same_json(one: Any, other: Any) -> bool:
-    """As `==`, except that true is not 1."""
+    """Compare two JSON values as `==` does, except that true is not 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
@@ -22,8 +22,8 @@ def same_json(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def equals(wanted: Any, evidence: Evidence) -> str | None:
-    output = _output(evidence)
+def equals(wanted: Any, subject: Subject) -> str | None:
+    output = _output(subject)
     if isinstance(wanted, str) == isinstance(output, str):
         is_equal = same_json(wanted, output)
     else:
@@ -36,33 +36,33 @@ def equals(wanted: Any, evidence: Evidence) -> str | None:
     return None if is_equal else f"expected {_shown(wanted)}, but the output was {_shown(output)}"
 
 
-def equals_expected(_: bool, evidence: Evidence) -> str | None:
-    if evidence.expected is UNSET:
+def equals_expected(_: bool, subject: Subject) -> str | None:
+    if subject.expected is UNSET:
         raise MissingData("the input has no `expected`")
-    return equals(evidence.expected, evidence)
+    return equals(subject.expected, subject)
 
 
-def contains(wanted: str, evidence: Evidence) -> str | None:
-    text = value_text(_output(evidence))
+def contains(wanted: str, subject: Subject) -> str | None:
+    text = value_text(_output(subject))
     return None if wanted in text else f"the output was {_shown(text)}"
 
 
-def not_contains(unwanted: str, evidence: Evidence) -> str | None:
-    text = value_text(_output(evidence))
+def not_contains(unwanted: str, subject: Subject) -> str | None:
+    text = value_text(_output(subject))
     at = text.find(unwanted)
     return None if at < 0 else f"the output has {_shown(text[max(0, at - 40) :])}"
 
 
-def matches(pattern: str, evidence: Evidence) -> str | None:
-    text = value_text(_output(evidence))
+def matches(pattern: str, subject: Subject) -> str | None:
+    text = value_text(_output(subject))
     return None if re.search(pattern, text) else f"the output was {_shown(text)}"
 
 
-def json_schema(schema: dict[str, Any], evidence: Evidence) -> str | None:
+def json_schema(schema: dict[str, Any], subject: Subject) -> str | None:
     import jsonschema
     from referencing.exceptions import Unresolvable
 
-    output = _output(evidence)
+    output = _output(subject)
     if isinstance(output, str) and schema.get("type") != "string":
         try:
             output = json_text.decode(output)
@@ -76,12 +76,12 @@ def json_schema(schema: dict[str, Any], evidence: Evidence) -> str | None:
     return None if error is None else f"at {error.json_path}: {one_line(error.message, 200)}"
 
 
-def _output(evidence: Evidence) -> Any:
-    output = final_output(evidence.record)
+def _output(subject: Subject) -> Any:
+    output = subject.transcript.output
     if output is None:
         raise MissingData("the agent gave no output")
     if output.truncated:
-        raise MissingData("the output was truncated; raise STATELOG_EVAL_MAX_VALUE_BYTES")
+        raise MissingData("the record holds only the start of the output, and its trace is gone")
     if KEY_MARK in value_text(output.value):
         raise MissingData(f"a key was removed from the output, where it says {KEY_MARK}")
     return output.value

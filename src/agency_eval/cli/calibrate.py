@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from agency_eval.api.calibrate import calibrate
 from agency_eval.cli import options
-from agency_eval.cli.results import exit_code, run_judging
-from agency_eval.judging.calibration import calibrate
+from agency_eval.cli.results import exit_code, run_command
 
 
 @click.command("calibrate")
@@ -12,6 +12,7 @@ from agency_eval.judging.calibration import calibrate
 @options.out_option
 @options.report_option
 @options.sampling_options
+@options.threshold_option
 @click.option(
     "--judge",
     metavar="PROVIDER:MODEL",
@@ -21,10 +22,10 @@ from agency_eval.judging.calibration import calibrate
 @options.model_options
 def command(labels: str, **flags: Any) -> int:
     """Measure a judge against labelled pairs, each with id, goal, a, b and label (A, B or tie)."""
-    result = run_judging(calibrate, [labels], flags)
+    result = run_command(calibrate, [labels], flags)
     if result is None:
         return 0
     stopped = next((judge.stopped for judge in result.judges if judge.stopped), None)
     return exit_code(
-        None, stopped, [why for judge in result.judges for why in judge.failed.values()], True
+        None, stopped, [why for judge in result.judges for why in judge.failed.values()]
     )

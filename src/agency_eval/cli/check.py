@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from agency_eval.api.check import check
 from agency_eval.cli import options
-from agency_eval.cli.results import check_reports, present
-from agency_eval.judging.checking import check
+from agency_eval.cli.results import run_command
 
 
 @click.command("check")
@@ -15,9 +15,7 @@ from agency_eval.judging.checking import check
 @options.suite_option
 @options.out_option
 @options.report_option
-def command(source: str, reports: tuple[str, ...], **flags: Any) -> int:
-    """Apply behavioural checks to a record, a statelog or a run. Exits 1 unless all pass."""
-    check_reports(reports, [source], flags)
-    result = check(source, **flags)
-    present(result, flags["out"], reports, rows_shown=50)
-    return 0 if result.passed else 1
+def command(source: str, **flags: Any) -> int:
+    """Apply checks to a record, a statelog or a run. Exits 1 unless all pass."""
+    result = run_command(check, [source], flags, rows_shown=50)
+    return 0 if result is None or result.passed else 1

@@ -1,9 +1,9 @@
 import click
 
+from agency_eval.api.extract import extract
 from agency_eval.cli.output import say
 from agency_eval.core.messages import notice, warn
-from agency_eval.records.clipping import DEFAULT_PREVIEW_CHARS
-from agency_eval.records.extraction import extract
+from agency_eval.records.builder import DEFAULT_PREVIEW_CHARS
 
 
 @click.command("extract")

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from agency_eval.api.import_run import import_run
 from agency_eval.cli.output import say
 from agency_eval.core.messages import counted
-from agency_eval.runs.importing.importer import import_run
 
 
 @click.command("import")
@@ -21,5 +21,9 @@ from agency_eval.runs.importing.importer import import_run
 def command(source: str, **flags: Any) -> None:
     """Make a run from a CSV or JSON Lines table, OTLP JSON traces or OpenAI chat transcripts."""
     summary = import_run(source, **flags)
-    failed = f" ({summary.error_count} failed)" if summary.error_count else ""
-    say(f"Imported {counted(summary.input_count, 'input')}{failed} into {summary.run_dir}")
+    what = counted(summary.input_count, "input")
+    if summary.later_trials:
+        what = f"{summary.trial_count:,} trials of {what}"
+    errors = sum(row.status == "error" for row in summary.trials)
+    failed = f" ({errors} failed)" if errors else ""
+    say(f"Imported {what}{failed} into {summary.run_dir}")

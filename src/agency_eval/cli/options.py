@@ -98,3 +98,38 @@ threshold_option = click.option(
     type=int,
     help="The least confidence that counts as a win.  [default: 50]",
 )
+
+
+def _percentages(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Any] | None:
+    return _key_values(context, option, tuple(pair.removesuffix("%") for pair in pairs))
+
+
+decision_options = _several(
+    click.option(
+        "--fail-if",
+        type=click.Choice(["worse", "not-better", "not-as-good"]),
+        help="Exit 1 if B is worse in any way; or unless it is better; or unless it is shown to "
+        "be within --tolerance of A. Exit 3 if that can't be told.",
+    ),
+    click.option(
+        "--tolerance", type=float, metavar="POINTS", help="The loss that not-as-good must rule out."
+    ),
+    click.option(
+        "--max-increase",
+        metavar="NAME=PERCENT",
+        multiple=True,
+        callback=_percentages,
+        help="B is worse if its costUsd, tokens, durationMs or toolCalls rises by more than this, "
+        "and by more than chance. May be repeated.",
+    ),
+    click.option(
+        "--allow-regressions",
+        type=int,
+        metavar="N",
+        help="B is worse if more than N inputs broke, whatever chance could explain.",
+    ),
+    click.option("--stop-early", is_flag=True, help="Stop judging as soon as the answer is known."),
+    click.option("--seed", type=int, default=0, show_default=True, help="For the inputs' order."),
+)

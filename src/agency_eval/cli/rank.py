@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from agency_eval.api.rank import rank
 from agency_eval.cli import options
-from agency_eval.cli.results import exit_code, run_judging
-from agency_eval.judging.ranking import rank
+from agency_eval.cli.results import exit_code, run_command
 
 
 @click.command("rank")
@@ -18,5 +18,5 @@ from agency_eval.judging.ranking import rank
 @options.model_options
 def command(runs: tuple[str, ...], **flags: Any) -> int:
     """Rank run directories by judging every two of them on every input."""
-    ranking = run_judging(rank, runs, flags)
-    return 0 if ranking is None else exit_code(None, ranking.stopped, ranking.judge_failures, True)
+    ranking = run_command(rank, runs, flags)
+    return 0 if ranking is None else exit_code(None, ranking.stopped, ranking.judge_failures)

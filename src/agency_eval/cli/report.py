@@ -1,7 +1,7 @@
 import click
 
+from agency_eval.api.report import report
 from agency_eval.cli.output import say
-from agency_eval.reports.reporting import report
 
 
 @click.command("report")

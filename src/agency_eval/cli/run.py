@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
+from agency_eval.api.run import RunProgress, run
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
-from agency_eval.core.messages import counted, first_line, notice, one_line
-from agency_eval.reports.summary import dollars
+from agency_eval.core.messages import counted, dollars, first_line, notice, one_line
 from agency_eval.runs import layout
 from agency_eval.runs.layout import RunSummary
-from agency_eval.runs.running import RunProgress, run
 
 
 def _unsupported(name: str, why: str, **kind: Any) -> Callable[[Any], Any]:
@@ -40,6 +39,7 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 @click.option(
     "--runs-dir", metavar="DIR", default="runs", show_default=True, help="Where runs are kept."
 )
+@click.option("--trials", type=int, metavar="N", help="Tries of each input.  [default: 1]")
 @click.option(
     "-n", "--parallel", type=int, help="Inputs at a time.  [default: 1, or all a cluster takes]"
 )
@@ -81,7 +81,8 @@ def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
     with progress_bar() as bar:
         show = bar and (lambda now: bar(now.done, now.total, _label(now)))
         summary = run(run_id=resume or run_id, resume=resume is not None, on_progress=show, **flags)
-    has_stopped = summary.error_count and not flags["continue_on_error"]
+    ok_trials = sum(row.status == "success" for row in summary.trials)
+    has_stopped = ok_trials < len(summary.trials) and not flags["continue_on_error"]
     say(_summary_text(summary, "stopped" if has_stopped else "completed"))
     if has_stopped:
         notice(
@@ -89,7 +90,7 @@ def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
             f"then go on with --resume {summary.run_id} --retry-failed."
         )
         return 2
-    return 0 if summary.ok_count else 3
+    return 0 if ok_trials else 3
 
 
 def _label(now: RunProgress) -> str:
@@ -97,8 +98,10 @@ def _label(now: RunProgress) -> str:
 
 
 def _summary_text(summary: RunSummary, state: str) -> str:
-    lines = [f"Run {summary.run_id} {state}: {summary.ok_count}/{summary.input_count} inputs ok"]
-    failed = [row for row in summary.inputs if row.error_message is not None]
+    failed = [row for row in summary.trials if row.error_message is not None]
+    noun = "inputs" if summary.trial_count == summary.input_count else "trials"
+    tally = f"{len(summary.trials) - len(failed)}/{summary.trial_count} {noun} ok"
+    lines = [f"Run {summary.run_id} {state}: {tally}"]
     causes = Counter(first_line(row.error_message) for row in failed)
     lines += ["Commonest errors:"] if causes else []
     for cause, count in causes.most_common(5):
@@ -112,7 +115,7 @@ def _summary_text(summary: RunSummary, state: str) -> str:
             f"      See {os.path.join(summary.run_dir, os.path.dirname(row.statelog_path))}"
         )
     cost = "none recorded" if summary.cost_usd is None else dollars(summary.cost_usd)
-    if summary.cost_usd and summary.unpriced_calls:
+    if summary.cost_usd is not None and summary.unpriced_calls:
         cost += f", plus {counted(summary.unpriced_calls, 'LLM call')} with no recorded cost"
     lines.append(f"Cost: {cost}")
     return "\n".join([*lines, f"Summary: {os.path.join(summary.run_dir, layout.SUMMARY)}"])

@@ -2,7 +2,7 @@ import click
 
 from agency_eval.cli.output import say
 from agency_eval.core import json_text
-from agency_eval.runs.suite import suite_schema
+from agency_eval.suites.loading import suite_schema
 
 
 @click.command("schema")

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from agency_eval.api.score import score
 from agency_eval.cli import options
-from agency_eval.cli.results import exit_code, run_judging
-from agency_eval.judging.scoring import score
+from agency_eval.cli.results import exit_code, run_command
 
 
 @click.command("score")
@@ -14,6 +14,7 @@ from agency_eval.judging.scoring import score
 )
 @click.option("--rubric", metavar="FILE", help="A JSON or YAML list of weighted criteria.")
 @click.option("--min-score", type=float, help="Exit 1 if the mean is lower.")
+@click.option("--samples", type=int, help="Ratings to average for each criterion.  [default: 1]")
 @options.suite_option
 @options.out_option
 @options.report_option
@@ -21,8 +22,12 @@ from agency_eval.judging.scoring import score
 @options.model_options
 def command(source: str, **flags: Any) -> int:
     """Have the judge rate a record, a statelog or a run from 0 to 100."""
-    result = run_judging(score, [source], flags)
+    result = run_command(score, [source], flags)
     if result is None:
         return 0
     has_results = any(item.criteria for item in result.per_input)
-    return exit_code(result.passed, result.stopped, result.judge_failures, has_results)
+    return exit_code(
+        result.passed if has_results or not result.judge_failures else None,
+        result.stopped,
+        result.judge_failures,
+    )

@@ -1,1 +1,1 @@
-"""What every folder needs and no more."""
+"""Errors, limits, settings, reading users' files, and atomic writes."""

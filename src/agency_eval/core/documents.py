@@ -18,7 +18,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 
 def read_document(path: StrPath) -> Any:
-    """The value in a YAML file, or in a JSON file of any other name."""
+    """Parse a file as YAML if its name says so, and otherwise as JSON."""
     text = read_text(path, MAX_SUITE_BYTES)
     try:
         if Path(path).suffix.lower() in (".yaml", ".yml"):
@@ -34,7 +34,7 @@ def read_document(path: StrPath) -> Any:
 
 
 def read_json_lines(path: StrPath) -> Iterator[tuple[str, Any]]:
-    """Each line's value, after the words that name its place."""
+    """Yield each line's location, for error messages, and its parsed value."""
     for number, line in read_lines(path):
         place = f"{path}, line {number}"
         try:
@@ -57,7 +57,7 @@ def _cause(error: ValueError) -> str:
 
 
 def convert(value: Any, kind: type[S], place: str) -> S:
-    """`value` as a struct. A key that it forbids is answered with the nearest one that it has."""
+    """Convert `value` to a struct. The error for an unknown key suggests the nearest one."""
     try:
         return msgspec.convert(value, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:

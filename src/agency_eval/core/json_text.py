@@ -18,6 +18,10 @@ _ITEMS_A_PART = 200
 _encoder = msgspec.json.Encoder()
 
 
+class Stored(msgspec.Struct, rename="camel"):
+    """Base of the types that are written to result files, whose keys are camelCase."""
+
+
 def decode(data: bytes | str | msgspec.Raw) -> Any:
     """Parse JSON text, or raise ValueError."""
     try:
@@ -96,6 +100,11 @@ def well_formed(text: str) -> str:
 def as_text(value: object) -> str:
     """A string as it is, and any other parsed value as JavaScript's compact JSON."""
     return value if isinstance(value, str) else _javascript_json(value, 0)
+
+
+def value_text(value: object) -> str:
+    """Turn a parsed value into the text that a judge or a check sees."""
+    return well_formed(as_text(value))
 
 
 def _javascript_json(value: object, depth: int) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TextIO
 
 from agency_eval.core.errors import AgencyEvalWarning
@@ -28,12 +28,44 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 def first_line(error: object) -> str:
-    """The cause in an agent's error, without the advice after it. Empty if there is no error."""
+    """Return the cause in an agent's error, without the advice after it. Empty if it has none."""
     return error.partition("\n")[0] if isinstance(error, str) else ""
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """Join the first few names for a sentence, as in "a, b, c and 4 more"."""
+    shown = [one_line(name, 60) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def dollars(amount: float | None) -> str:
+    """Format a cost, with more decimals the smaller it is."""
+    if amount is None:
+        return "unknown"
+    decimals = 2 if amount >= 1 or amount == 0 else 4 if amount >= 0.001 else 6
+    return f"${amount:,.{decimals}f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    """Format a duration in milliseconds, or in seconds from one second up."""
+    if milliseconds is None:
+        return "unknown"
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+
+
+def figure(number: float) -> str:
+    """Format any number with three significant digits, or whole if it is larger."""
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+
+def confidence_level(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}%"
 
 
 def nearest_hint(word: str, known: list[str]) -> str:
@@ -54,7 +86,7 @@ def notice(message: str) -> None:
 
 
 def show(text: str, stream: TextIO) -> None:
-    """A reader that has gone, like `head`, must change neither the work nor the exit code."""
+    """Print `text`. A reader that has gone, like `head`, changes neither work nor exit code."""
     try:
         print(printable(text), file=stream, flush=True)
     except BrokenPipeError:

@@ -10,7 +10,7 @@ _SECONDS_A_RATE_HOLDS = 600  # Some prices change with the time of day.
 
 
 def preload() -> None:
-    """Loading the list takes a fifth of a second, which must not count as an agent's time."""
+    """Load the price list now, so that its fifth of a second doesn't count as an agent's time."""
     cost_usd("gpt-4o", input_tokens=0, output_tokens=0)
 
 
@@ -35,7 +35,9 @@ def cost_usd(
 
 @functools.lru_cache(maxsize=256)
 def _flat_rates(model: str, provider: str | None, _period: float) -> tuple[float, ...] | None:
-    """For a call, a token in and a token out. A look-up for each call is a fifth of its CPU."""
+    """Find the price of a call, a token in and a token out. A look-up each time is a fifth of
+    a judge call's CPU.
+    """
     probes = ((0, 0), (_PROBE_TOKENS, 0), (0, _PROBE_TOKENS))
     base, *others = (_look_up(model, provider, *probe, 0, 0) for probe in probes)
     if base is None or None in others:

@@ -16,7 +16,7 @@ from agency_eval.core.messages import nearest_hint
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """No endpoint or key is here: a cloned project must not be able to redirect one."""
+    """The judging settings. No endpoint or key is one, so a cloned project can't redirect it."""
 
     judge: str | None = None
     judge_options: dict[str, Any] = {}

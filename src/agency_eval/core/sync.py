@@ -1,9 +1,10 @@
 """Async plumbing: the plain form of work that is written async, and ending groups of tasks."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
@@ -29,28 +30,14 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     return wrapper
 
 
-async def finish_all(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Every call runs to its end even if another fails, since it may already be paid for."""
-    results = await asyncio.gather(*calls, return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    return results  # type: ignore[return-value]
-
-
-async def collect(items: Iterable[T]) -> list[T]:
-    """`list(items)`, which Ctrl-C can interrupt between one item and the next."""
-    collected = []
-    for item in items:
-        collected.append(item)
-        await asyncio.sleep(0)
-    return collected
-
-
-async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+@contextlib.asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """Open a TaskGroup that raises its first error itself, and not a group of errors."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            yield group
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
 def _loop_is_running() -> bool:

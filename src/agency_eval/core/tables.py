@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it."""
+"""Reading rows: CSV as people and spreadsheets save it, JSON Lines, JSON or YAML."""
 
 import csv
 import io
@@ -6,7 +6,10 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
 
+from agency_eval.core.documents import read_document, read_json_lines
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_text
 from agency_eval.core.limits import MAX_LINE_BYTES, MAX_SUITE_BYTES
@@ -18,12 +21,12 @@ _ROWS_ABOVE_HEADER = 50
 
 
 def column_key(name: str) -> str:
-    """Headers match whatever their letter case, spacing or underscores."""
+    """Normalise a header, so that letter case, spacing and underscores don't matter."""
     return re.sub(r"[\s_\-\ufeff\u200b\"]", "", name).casefold()
 
 
 def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row that is not empty, after the words that name its place.
+    """Yield the location, for error messages, and the cells of each CSV row that is not empty.
 
     The header is the row, and the separator the one, that names most of `columns`. Those come
     back as spelled in `columns`, and other headers as they stand.
@@ -85,3 +88,32 @@ def _find_header(path: StrPath, text: str, known: dict[str, str]) -> tuple[str, 
             f"(the file starts {first!r}). Add one."
         )
     return found
+
+
+def read_rows(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each row's location, for error messages, and its fields, from a file of any form.
+
+    Fields that match `columns` are spelled as they are there.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: a workbook can't be read. Save the sheet as CSV (UTF-8).")
+    if suffix in TABLE_SUFFIXES:
+        yield from read_table(path, columns)
+        return
+    if suffix in (".json", ".yaml", ".yml"):
+        document = read_document(path)
+        items = enumerate(document if isinstance(document, list) else [document], 1)
+        rows: Iterator[tuple[str, Any]] = (
+            (f"{path}, item {number}", item) for number, item in items
+        )
+    else:
+        rows = read_json_lines(path)
+    spelling = {column_key(name): name for name in columns}
+    for place, row in rows:
+        if not isinstance(row, dict):
+            raise InputError(f"{place}: not an object. Write each row as one, with named fields.")
+        yield (
+            place,
+            {spelling.get(column_key(key)) or key: value for key, value in row.items()} | row,
+        )

@@ -9,7 +9,17 @@ from agency_eval.core.limits import MAX_NESTING, MAX_SUITE_BYTES, MEGABYTE
 
 _TAG = "tag:yaml.org,2002:"
 # Whatever these look like, their values are words: `id: 1.10` is not `id: 1.1`.
-_TEXT_KEYS = ("id", "task", "input", "goal", "contains", "notContains", "matches")
+_TEXT_KEYS = (
+    "id",
+    "task",
+    "input",
+    "goal",
+    "contains",
+    "notContains",
+    "matches",
+    "tags",
+    "category",
+)
 _MAX_ALIASED_VALUES = 5_000_000
 
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -48,7 +58,7 @@ for _name, _pattern in {
 
 
 def parse_yaml(text: str) -> Any:
-    """Raises ValueError, with the line."""
+    """Parse YAML text, or raise ValueError with the line at fault."""
     try:
         _check_size(text)
         loader = _Loader(text)
@@ -67,7 +77,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def _keep_words_as_text(node: yaml.Node) -> None:
-    """Only in inputs and checks, not in the users' own data that those hold."""
+    """Mark ids, tasks and the like as text, but nothing in the user's own data below them."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
             _keep_words_as_text(item)
@@ -75,6 +85,9 @@ def _keep_words_as_text(node: yaml.Node) -> None:
         for key, value in node.value:
             if key.value in ("inputs", "checks"):
                 _keep_words_as_text(value)
+            elif key.value == "tags" and isinstance(value, yaml.SequenceNode):
+                for tag in value.value:
+                    tag.tag = f"{_TAG}str" if isinstance(tag, yaml.ScalarNode) else tag.tag
             elif key.value in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
                 value.tag = value.tag if value.tag == f"{_TAG}null" else f"{_TAG}str"
 

@@ -11,13 +11,13 @@ class Budget:
         self.max_cost = max_cost
         self._calls = 0
         self._spent = 0.0
-        self._dearest = 0.0
+        self._highest_cost = 0.0
         self._held: list[float] = []
         self._settled = asyncio.Event()
 
     async def reserve(self, worst_case: float) -> float:
         """Hold the most that a call can cost, waiting for others to settle if that may free it."""
-        hold = max(worst_case, self._dearest)
+        hold = max(worst_case, self._highest_cost)
         while self.max_cost is not None and self._spent + sum(self._held) + hold > self.max_cost:
             if not self._held:
                 raise StopError(
@@ -35,8 +35,8 @@ class Budget:
         return hold
 
     def settle(self, hold: float, cost: float | None) -> None:
-        """A call of unknown cost is charged all that was held for it."""
+        """Replace what was held for a call by its cost, or charge it all if that is unknown."""
         self._held.remove(hold)
         self._spent += hold if cost is None else cost
-        self._dearest = max(self._dearest, cost or 0)
+        self._highest_cost = max(self._highest_cost, cost or 0)
         self._settled.set()

@@ -28,7 +28,7 @@ def cache_key(*parts: object) -> bytes:
 
 
 class Cache:
-    """Any fault costs one warning, and the job goes on with as much of the cache as works."""
+    """The store of replies. Any fault costs one warning, and the job goes on with what works."""
 
     def __init__(self) -> None:
         self._path = cache_path()

@@ -1,24 +1,45 @@
 """What a judge must be able to do, and the ways in which a call can fail."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, Protocol
 
 import msgspec
 
 from agency_eval.core.errors import UnfinishedError
 
+# Thinking counts against the cap, so it is far above the length of a verdict.
+MAX_OUTPUT_TOKENS = 4096
+
+
+class Message(msgspec.Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """What a model is sent: `messages`, of which `system` is the first and `user` the last."""
+
     system: str
+    history: tuple[Message, ...] = ()
+    """The turns between `system` and `user`. A judge gets none."""
     user: str
     schema: Mapping[str, Any] | None = None
-    """The JSON Schema of the reply, or None for a sentence of plain text."""
+    """The JSON Schema of the reply, or None for plain text."""
     opening: str = ""
-    """The first words of the reply, which a `ChoiceModel` goes on from. Others never get one."""
+    """The first words of the reply, which only a model that can `choose` is given."""
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        """The whole conversation, as `{"role", "content"}`."""
+        return [
+            {"role": "system", "content": self.system},
+            *({"role": turn.role, "content": turn.content} for turn in self.history),
+            {"role": "user", "content": self.user},
+        ]
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """Counts and the cost are None when they are unknown."""
+    """A model's text, with its counts and cost, which are None when they are unknown."""
 
     text: str
     input_tokens: int | None = None
@@ -27,19 +48,22 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class Choices(msgspec.Struct, frozen=True):
+    """The log-probability of each word that could follow a request's `opening`."""
+
     log_probabilities: dict[str, float]
     input_tokens: int | None = None
 
 
 class Model(Protocol):
-    """A judge. Pass one as `judge=` to use your own.
+    """A judge. Pass one as `judge=` to use your own. It may also declare any of `Abilities`.
 
-    class HouseJudge:
-        name = "house"
-        identity = "v2"  # Optional. With it replies are cached, so change it with the model.
+    Example:
+        class HouseJudge:
+            name = "house"
+            identity = "v2"
 
-        async def reply(self, request: Request) -> Reply:
-            return Reply(await ask(request.system, request.user, request.schema))
+            async def reply(self, request: Request) -> Reply:
+                return Reply(await ask(request.messages, request.schema))
     """
 
     @property
@@ -48,14 +72,28 @@ class Model(Protocol):
     async def reply(self, request: Request) -> Reply: ...
 
 
-@runtime_checkable
-class ChoiceModel(Model, Protocol):
-    """A model that gives the probability of each word that could follow `request.opening`.
+class Abilities(msgspec.Struct, frozen=True, kw_only=True):
+    """What a model may declare, each as an attribute or a method of the same name."""
 
-    It is deterministic, so it is asked each question once, and one input at a time.
-    """
+    identity: object = None
+    """With it replies are cached, so it must change when the model does."""
+    choose: Callable[[Request, tuple[str, ...]], Awaitable[Choices]] | None = None
+    """Gives probabilities. It is taken to be deterministic, and is asked each question once."""
+    price: Callable[[int, int], float | None] | None = None
+    """The dollars for so many tokens in and out."""
+    max_concurrency: int | None = None
+    """The most calls that it takes at once, whatever `--concurrency` says."""
+    call_timeout: float | None = None
+    """The seconds that a call may take, in place of `--call-timeout`."""
+    max_output_tokens: int = MAX_OUTPUT_TOKENS
+    host: str | None = None
+    """Where the text goes, which the user is told."""
 
-    async def choose(self, request: Request, choices: tuple[str, ...]) -> Choices: ...
+
+def abilities_of(model: Model) -> Abilities:
+    """Read what a model declares."""
+    declared = (name for name in Abilities.__struct_fields__ if hasattr(model, name))
+    return Abilities(**{name: getattr(model, name) for name in declared})
 
 
 class CallError(UnfinishedError):
@@ -105,6 +143,11 @@ class Usage(msgspec.Struct, rename="camel", kw_only=True):
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     """None when the cost of any call is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
+        return Usage(**dict(zip(self.__struct_fields__, sums, strict=True)))
 
     def add(self, reply: Reply) -> None:
         self.input_tokens += reply.input_tokens or 0

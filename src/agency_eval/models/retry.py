@@ -17,7 +17,7 @@ _jitter = random.SystemRandom()
 
 
 class Retries:
-    """Also notices when the service is down, so that a suite doesn't wait on it for each input."""
+    """Retries a job's calls, and stops the job when the service seems to be down."""
 
     def __init__(self, name: str, concurrency: int) -> None:
         self._name = name

@@ -8,31 +8,37 @@ from typing import Any
 from agency_eval.core import json_text
 from agency_eval.models.protocol import Choices, Reply, Request
 
-Line = str | Mapping[str, Any] | Exception
+ScriptedReply = str | Mapping[str, Any] | Exception
 
 
 class ScriptedModel:
-    """Replies from a function of the request, or from a list that repeats.
+    """A judge that replies as it is told to.
 
-    A line is the reply's text, a mapping to send as JSON, or an exception to raise.
+    Args:
+        script: A function of the request, or a list that repeats. Each reply is text, a mapping
+            to send as JSON, or an exception to raise.
+        name: What results call this judge.
 
-    ScriptedModel([{"explanation": "Both do.", "winner": "tie", "confidence": 80}])
+    Example:
+        ScriptedModel([{"explanation": "Both do.", "winner": "tie", "confidence": 80}])
     """
 
     def __init__(
-        self, script: Callable[[Request], Line] | Sequence[Line], name: str = "scripted"
+        self,
+        script: Callable[[Request], ScriptedReply] | Sequence[ScriptedReply],
+        name: str = "scripted",
     ) -> None:
         self.name = name
         self.requests: list[Request] = []
         if callable(script):
-            self._next_line = script
+            self._next_reply = script
         else:
             lines = itertools.cycle(script)
-            self._next_line = lambda _request: next(lines)
+            self._next_reply = lambda _request: next(lines)
 
     async def reply(self, request: Request) -> Reply:
         self.requests.append(request)
-        line = self._next_line(request)
+        line = self._next_reply(request)
         if isinstance(line, Exception):
             raise line
         return Reply(line if isinstance(line, str) else json_text.encode(line).decode(), 0, 0, 0.0)

@@ -30,7 +30,7 @@ _DEFAULT_MODELS = {
 
 
 def select_model(name: str | None, options: Mapping[str, Any]) -> Model:
-    """Checks all that can be checked without a call, and imports no SDK."""
+    """Make the model that `name` or the keys choose. It makes no call and imports no SDK."""
     if name is None:
         with_keys = (provider for provider in _DEFAULT_MODELS if _HOSTED[provider].key_variable())
         name = next(with_keys, "local")

@@ -2,131 +2,147 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
-from typing import Self, TypeVar
+import math
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar
+
+import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.errors import AgencyEvalError, InputError
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import without_secrets
 from agency_eval.core.settings import Settings
-from agency_eval.models import estimate
 from agency_eval.models.budget import Budget
 from agency_eval.models.cache import Cache, cache_key
-from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, HostedModel
+from agency_eval.models.hosted.base import HostedModel
 from agency_eval.models.protocol import (
     CallError,
-    ChoiceModel,
     Model,
     Reply,
     Request,
     StopError,
     TransientError,
     Usage,
+    abilities_of,
 )
 from agency_eval.models.retry import Retries
 from agency_eval.models.throttle import Throttle
 
 T = TypeVar("T")
 
+# For estimates: a verdict with a short explanation. A model that thinks first uses more.
+_TYPICAL_OUTPUT_TOKENS = 150
+_BYTES_A_TOKEN = 4
+
+
+class Call(msgspec.Struct, Generic[T]):
+    """One planned call. A reply that `parse` rejects with ValueError is asked for again."""
+
+    request: Request
+    parse: Callable[[str], T]
+    sample: int = 0
+    """Tells repeats of one request apart in the cache."""
+    choices: tuple[str, ...] = ()
+    """If there are any, the reply is the JSON of their log-probabilities."""
+
 
 class Session:
-    """Its calls raise CallError when one input is lost, and StopError once no call can succeed."""
+    """Sends or estimates a job's calls to one model. Open it with `async with`."""
 
-    def __init__(self, model: Model, settings: Settings, budget: Budget | None = None) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, budget: Budget | None = None, role: str = "Judge"
+    ) -> None:
         self.model = model
-        self.gives_probabilities = isinstance(model, ChoiceModel)
-        self.concurrency = 1 if self.gives_probabilities else settings.concurrency
+        self.abilities = abilities_of(model)
+        self.concurrency = min(settings.concurrency, self.abilities.max_concurrency or 4096)
         self.stopped: str | None = None
-        self.has_replies = False
-        self._winding_down = False
-        self._estimate = estimate.estimated_usage.get()
-        self.usage = self._estimate or Usage()
-        self._deadline = None if self.gives_probabilities else settings.call_timeout
-        self._identity = getattr(model, "identity", None) if settings.cache else None
+        """Why no more calls can be made, if that is so."""
+        self.usage = Usage()
+        self._role = role
+        self._deadline = self.abilities.call_timeout or settings.call_timeout
+        self._uses_cache = settings.cache and self.abilities.identity is not None
         self._cache: Cache | None = None
         self._budget = budget or Budget(settings.max_calls, settings.max_cost)
         self._throttle = Throttle(self.concurrency)
         self._retries = Retries(model.name, self.concurrency)
         self._under_way: dict[bytes, asyncio.Event] = {}
+        self._estimated: set[bytes] = set()
         if settings.max_cost is not None and self._price(1, 1) is None:
             raise InputError(f"--max-cost: no price is known for {model.name}. Use --max-calls.")
 
     async def __aenter__(self) -> Self:
-        place = f" at {self.model.host}" if isinstance(self.model, HostedModel) else ""
-        notice(f"Judge: {self.model.name}{place}")
-        self._cache = None if self._identity is None else Cache()
+        place = f" at {self.abilities.host}" if self.abilities.host else ""
+        notice(f"{self._role}: {self.model.name}{place}")
+        self._cache = Cache() if self._uses_cache else None
         return self
 
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    async def __aexit__(self, *_: object) -> None:
         if self._cache:
             self._cache.close()
         if isinstance(self.model, HostedModel):
             await self.model.close()
-        if self._estimate and kind in (None, estimate.NotCalled):
-            raise estimate.DryRunOver
 
-    async def ask(self, request: Request, parse: Callable[[str], T], sample: int = 0) -> T:
-        """A reply that `parse` rejects with ValueError is asked for again, and never cached."""
-        return await self._get(request, sample, lambda: self.model.reply(request), parse)
+    async def send(self, call: Call[T]) -> T:
+        """Return the parsed reply, from the cache if it is there.
 
-    async def choose(self, request: Request, choices: tuple[str, ...]) -> dict[str, float]:
-        """The log-probability of each choice. Only if `gives_probabilities`."""
-
-        async def send() -> Reply:
-            assert isinstance(self.model, ChoiceModel)
-            answer = await self.model.choose(request, choices)
-            text = json_text.encode(answer.log_probabilities).decode()
-            return Reply(text, answer.input_tokens, 0, self._price(answer.input_tokens or 0, 0))
-
-        return await self._get(
-            request, choices, send, lambda text: json_text.decode_as(text, dict[str, float])
-        )
-
-    async def wind_down(self) -> None:
-        """Start no more calls, and let those in flight end, so they are counted and cached."""
-        self._winding_down = True
-        await self._throttle.drained()
-
-    async def _get(
-        self,
-        request: Request,
-        variant: object,
-        send: Callable[[], Awaitable[Reply]],
-        parse: Callable[[str], T],
-    ) -> T:
+        Raises CallError when this call is lost, and StopError once no call can succeed.
+        """
         if self._cache is None:
-            return (await self._call(request, send, parse))[1]
-        key = cache_key(self.model.name, self._identity, request, variant)
+            return (await self._ask(call))[1]
+        key = self._key(call)
         while twin := self._under_way.get(key):
             await twin.wait()
-        if (text := self._cache.get(key)) is not None:
-            with contextlib.suppress(ValueError):
-                result = parse(text)
-                self.usage.cached_calls += 1
-                self.has_replies = True
-                return result
+        if (result := self._cached(call, key)) is not None:
+            return result
         self._under_way[key] = asyncio.Event()
         try:
-            text, result = await self._call(request, send, parse)
+            text, result = await self._ask(call)
             self._cache.put(key, text)
             return result
         finally:
             self._under_way.pop(key).set()
 
-    async def _call(
-        self, request: Request, send: Callable[[], Awaitable[Reply]], parse: Callable[[str], T]
-    ) -> tuple[str, T]:
-        if self._estimate:
-            tokens = estimate.typical_input_tokens(request), estimate.TYPICAL_OUTPUT_TOKENS
-            self.usage.calls += 1
-            self.usage.add(Reply("", *tokens, self._price(*tokens)))
-            raise estimate.NotCalled
+    def estimate(self, call: Call[T]) -> T | None:
+        """Add to `usage` what the call would spend, and return its reply if that is cached."""
+        if self._cache is not None:
+            key = self._key(call)
+            if (result := self._cached(call, key)) is not None:
+                return result
+            if key in self._estimated:  # An equal call is paid for once.
+                self.usage.cached_calls += 1
+                return None
+            self._estimated.add(key)
+        tokens_out = 0 if call.choices else _TYPICAL_OUTPUT_TOKENS
+        tokens = _size(call.request) // _BYTES_A_TOKEN, tokens_out
+        self.usage.calls += 1
+        self.usage.add(Reply("", *tokens, self._price(*tokens)))
+        return None
 
+    def stop(self, why: str) -> None:
+        """Start no more calls. Those in flight end, so that they are counted and cached."""
+        self.stopped = self.stopped or why
+
+    def _key(self, call: Call[Any]) -> bytes:
+        request = msgspec.structs.asdict(call.request)
+        if not call.request.history:  # As users' caches already have it.
+            del request["history"]
+        variant = call.choices or call.sample
+        return cache_key(self.model.name, self.abilities.identity, request, variant)
+
+    def _cached(self, call: Call[T], key: bytes) -> T | None:
+        if self._cache and (text := self._cache.get(key)) is not None:
+            with contextlib.suppress(ValueError):
+                result = call.parse(text)
+                self.usage.cached_calls += 1
+                return result
+        return None
+
+    async def _ask(self, call: Call[T]) -> tuple[str, T]:
         async def attempt() -> tuple[str, T]:
-            text = json_text.well_formed((await self._attempt(request, send)).text)
+            text = json_text.well_formed((await self._attempt(call)).text)
             try:
-                return text, parse(text)
+                return text, call.parse(text)
             except ValueError as error:
                 problem = f"the reply is no verdict ({error}): {one_line(text, 80)!r}"
                 raise TransientError(problem, wait=0) from None
@@ -134,22 +150,19 @@ class Session:
         try:
             return await self._retries.run(attempt)
         except StopError as error:
-            self.stopped = self.stopped or str(error)
+            self.stop(str(error))
             raise
 
-    async def _attempt(self, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def _attempt(self, call: Call[Any]) -> Reply:
         async with self._throttle:
-            if self._winding_down:
-                raise asyncio.CancelledError
             if self.stopped:
                 raise StopError(self.stopped)
-            hold = await self._budget.reserve(self._worst_case(request))
+            hold = await self._budget.reserve(self._worst_case(call.request))
             self.usage.calls += 1
             paid = None
             try:
-                paid = await self._send_in_time(send)
+                paid = await self._send_in_time(call)
                 self._throttle.recover()
-                self.has_replies = True
                 return paid
             except CallError as error:
                 paid = error.paid
@@ -157,17 +170,17 @@ class Session:
                     self._throttle.back_off()
                 raise
             except StopError as error:
-                self.stopped = self.stopped or str(error)  # Before the next call takes this place.
+                self.stop(str(error))  # Before the next call takes this place.
                 raise
             finally:
                 self._budget.settle(hold, paid.cost_usd if paid else 0)
                 if paid:
                     self.usage.add(paid)
 
-    async def _send_in_time(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def _send_in_time(self, call: Call[Any]) -> Reply:
         try:
-            async with asyncio.timeout(self._deadline):
-                return await send()
+            async with asyncio.timeout(None if self._deadline == math.inf else self._deadline):
+                return await self._reply(call)
         except TimeoutError:
             # The service may have finished the work and charged for it, so its cost is unknown.
             raise TransientError(
@@ -179,13 +192,23 @@ class Session:
             cause = f"{type(error).__name__}: {one_line(without_secrets(str(error)), 300)}"
             raise StopError(f"{self.model.name} raised {cause}. Fix the judge.") from error
 
+    async def _reply(self, call: Call[Any]) -> Reply:
+        if not (call.choices and self.abilities.choose):
+            return await self.model.reply(call.request)
+        chosen = await self.abilities.choose(call.request, call.choices)
+        text = json_text.encode(chosen.log_probabilities).decode()
+        return Reply(text, chosen.input_tokens, 0, self._price(chosen.input_tokens or 0, 0))
+
     def _worst_case(self, request: Request) -> float:
         if self._budget.max_cost is None:
             return 0
         # No token is shorter than a byte.
-        cap = getattr(self.model, "max_output_tokens", MAX_OUTPUT_TOKENS)
-        return self._price(estimate.request_bytes(request), cap) or 0
+        return self._price(_size(request), self.abilities.max_output_tokens) or 0
 
     def _price(self, input_tokens: int, output_tokens: int) -> float | None:
-        price = getattr(self.model, "price", None)
-        return price(input_tokens, output_tokens) if price else None
+        return self.abilities.price(input_tokens, output_tokens) if self.abilities.price else None
+
+
+def _size(request: Request) -> int:
+    texts = [*(message["content"] for message in request.messages), str(request.schema or "")]
+    return sum(len(text.encode()) for text in texts)

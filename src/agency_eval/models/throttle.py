@@ -33,12 +33,8 @@ class Throttle:
                 self._in_flight += 1
                 turn.set_result(None)
 
-    async def drained(self) -> None:
-        while self._in_flight:
-            await asyncio.sleep(0.005)
-
     def back_off(self) -> None:
-        """The calls still in flight were admitted, so that many is what the service takes."""
+        """Lower the limit to the calls still in flight, which the service did admit."""
         self._limit = max(1, min(self._limit, self._in_flight - 1))
         self._streak = 0
 

@@ -1,1 +1,1 @@
-"""Eval records: building one from events, reading one, and its final response."""
+"""Turning events into an eval record and a transcript."""

@@ -13,12 +13,18 @@ from agency_eval.core.clock import EPOCH
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.records import fields, interrupts
-from agency_eval.records.clipping import DEFAULT_PREVIEW_CHARS, capped_value, preview
-from agency_eval.records.fallbacks import Fallbacks
-from agency_eval.records.record import Metrics, RecordEvent, StatelogEvalRecord, empty_metrics
+from agency_eval.records.record import (
+    Metrics,
+    RecordEvent,
+    StatelogEvalRecord,
+    StatelogEvalValue,
+    empty_metrics,
+)
+from agency_eval.records.values import Fallbacks, capped, max_value_bytes
 from agency_eval.traces.events import Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
 
+DEFAULT_PREVIEW_CHARS = 200
 _MILLISECOND = timedelta(milliseconds=1)
 _NO_THREADS = "the LLM and tool events name no thread, so the trace is read as one thread."
 
@@ -30,24 +36,31 @@ class _Named(msgspec.Struct, gc=False):
 _tools_decoder = msgspec.json.Decoder(list[_Named] | None)
 
 
-def build_record(path: StrPath, preview_chars: int = DEFAULT_PREVIEW_CHARS) -> StatelogEvalRecord:
-    """Stream the statelog at `path` into its record."""
-    builder = _Builder(os.fspath(path), preview_chars)
+def build_record(
+    path: StrPath,
+    preview_chars: int = DEFAULT_PREVIEW_CHARS,
+    *,
+    value_bytes: int | None = None,
+    infer_input: bool = True,
+) -> StatelogEvalRecord:
+    """Stream the statelog at `path` into its record, with values capped at `value_bytes`."""
+    builder = _Builder(os.fspath(path), preview_chars, value_bytes or max_value_bytes())
     for number, event in read_events(path, builder.record.warnings):
         try:
             builder.add(event)
         except ValueError as error:
             raise bad_line(path, number, error) from None
     try:
-        return builder.finish()
+        return builder.finish(infer_input)
     except ValueError as error:
         raise InputError(f"{path}: a value can't be read: {error}. Fix the log.") from None
 
 
 class _Builder:
-    def __init__(self, source: str, preview_chars: int) -> None:
+    def __init__(self, source: str, preview_chars: int, value_bytes: int) -> None:
         self.record = StatelogEvalRecord(source=source)
         self._preview_chars = preview_chars
+        self._value_bytes = value_bytes
         self._start_ms: int | None = None
         self._fallbacks = Fallbacks()
         self._llm_calls: list[RecordEvent] = []
@@ -66,14 +79,16 @@ class _Builder:
         if handler := _HANDLERS.get(event.data.type):
             handler(self, event, fields.text(event.data.thread_id), t_ms)
 
-    def finish(self) -> StatelogEvalRecord:
+    def finish(self, infer_input: bool) -> StatelogEvalRecord:
         record = self.record
         record.events = self._llm_calls + self._starts + self._ends
         record.events.sort(key=lambda event: event["tMs"])
         if record.events and all(event["threadId"] is None for event in record.events):
             record.warnings.append(_NO_THREADS)
-        record.eval_values = record.eval_values or self._fallbacks.inputs(record.warnings)
-        record.eval_outputs = record.eval_outputs or self._fallbacks.outputs(record.warnings)
+        if infer_input and not record.eval_values:
+            record.eval_values = list(map(self._capped, self._fallbacks.inputs(record.warnings)))
+        if not record.eval_outputs:
+            record.eval_outputs = list(map(self._capped, self._fallbacks.outputs(record.warnings)))
         record.interrupts = interrupts.summarise(self._interrupts)
         ended = {end["spanId"] for end in self._ends} - {None}
         record.incomplete = [
@@ -103,13 +118,20 @@ class _Builder:
         metrics["toolCounts"] = dict(Counter(end["tool"] for end in self._ends if end["tool"]))
         return metrics
 
+    def _capped(self, entry: StatelogEvalValue) -> StatelogEvalValue:
+        return capped(entry, self._value_bytes)
+
+    def _preview(self, value: msgspec.Raw) -> str:
+        text, limit = json_text.as_text(json_text.decode(value)), self._preview_chars
+        return text[: limit - 1] + "…" if 0 < limit < len(text) else text
+
     def _value(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         value = json_text.decode(event.data.value)
-        self.record.eval_values.append(capped_value(value, thread_id, t_ms))
+        self.record.eval_values.append(self._capped(StatelogEvalValue(value, thread_id, t_ms)))
 
     def _output(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         value = json_text.decode(event.data.value)
-        self.record.eval_outputs.append(capped_value(value, thread_id, t_ms))
+        self.record.eval_outputs.append(self._capped(StatelogEvalValue(value, thread_id, t_ms)))
 
     def _agent_end(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         self._fallbacks.see_end(event.data, thread_id, t_ms)
@@ -139,7 +161,7 @@ class _Builder:
         entry["model"] = fields.model_name(data.model)
         entry["tools"] = _tool_names(data.tools)
         entry["durationMs"] = fields.number(data.time_taken)
-        entry["costUsd"] = fields.number(fields.member(data.cost, "totalCost")) or None
+        entry["costUsd"] = fields.number(fields.member(data.cost, "totalCost"))
         entry["tokensIn"] = fields.number(fields.member(data.usage, "inputTokens")) or None
         entry["tokensOut"] = fields.number(fields.member(data.usage, "outputTokens")) or None
         self._llm_calls.append(entry)
@@ -148,7 +170,7 @@ class _Builder:
         entry = _entry(event, thread_id, t_ms)
         entry["kind"] = "tool_start"
         entry["tool"] = fields.text(event.data.tool_name) or ""
-        entry["argsPreview"] = preview(json_text.decode(event.data.args), self._preview_chars)
+        entry["argsPreview"] = self._preview(event.data.args)
         entry["model"] = fields.model_name(event.data.model) or None
         self._starts.append(entry)
         if event.span_id is not None:
@@ -159,7 +181,7 @@ class _Builder:
         entry = _entry(event, thread_id, t_ms)
         entry["kind"] = "tool_end"
         entry["tool"] = fields.text(event.data.tool_name) or ""
-        entry["outputPreview"] = preview(json_text.decode(event.data.output), self._preview_chars)
+        entry["outputPreview"] = self._preview(event.data.output)
         entry["durationMs"] = fields.number(event.data.time_taken)
         self._ends.append(entry)
 

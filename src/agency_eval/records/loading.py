@@ -1,12 +1,13 @@
-"""Reading a stored record of any version, or a statelog that stands in for one."""
+"""Reading a stored record of any version."""
 
 from msgspec import UNSET, UnsetType
 
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json, read_lines
-from agency_eval.records.builder import build_record
 from agency_eval.records.record import StatelogEvalRecord, StatelogEvalValue, empty_metrics
+
+_UNTIMED_IN_0_1 = "the source gave no times, so every duration is 0."
 
 
 class _AnyVersion(StatelogEvalRecord, kw_only=True):
@@ -26,6 +27,8 @@ def load_record(path: StrPath) -> StatelogEvalRecord:
             )
         stored.eval_outputs = [] if response is None else [StatelogEvalValue(response)]
     stored.eval_values = stored.eval_values or stored.eval_inputs
+    if _UNTIMED_IN_0_1 in stored.warnings:
+        stored.timed = False
     stored.metrics = empty_metrics() | stored.metrics
     try:
         json_text.check_nesting([entry.value for entry in stored.eval_values + stored.eval_outputs])
@@ -36,12 +39,8 @@ def load_record(path: StrPath) -> StatelogEvalRecord:
 
 
 def is_statelog(path: StrPath) -> bool:
-    """By its first line, since logs go by many names. Only a log's has the key `trace_id`."""
+    """Tell a statelog from a record by its first line, as only a log's has the key `trace_id`."""
     if str(path).endswith(".eval.json"):
         return False
     _, first = next(read_lines(path), (0, b""))
     return b'"trace_id"' in first and b'"traceId"' not in first[: first.index(b'"trace_id"')]
-
-
-def load_record_or_statelog(path: StrPath) -> StatelogEvalRecord:
-    return build_record(path) if is_statelog(path) else load_record(path)

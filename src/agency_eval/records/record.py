@@ -6,6 +6,8 @@ import msgspec
 
 
 class StatelogEvalValue(msgspec.Struct, rename="camel"):
+    """An input or an output that an agent recorded, with its thread and its time."""
+
     value: Any
     thread_id: str | None = None
     t_ms: int | float = 0
@@ -32,7 +34,7 @@ class RecordEvent(TypedDict, total=False):
 
 
 class Metrics(TypedDict, total=False):
-    """A record that was built or loaded here has every key."""
+    """A record's counts and totals. One that was built or loaded here has every key."""
 
     llmCalls: int
     toolStarts: int
@@ -58,6 +60,8 @@ def empty_metrics() -> Metrics:
 
 
 class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
+    """The summary of one trace that `extract` makes. docs/formats.md describes its fields."""
+
     trace_id: str = ""
     record_version: int = 2
     format_version: int = 1
@@ -72,3 +76,10 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     incomplete: list[dict[str, Any]] = []
     metrics: Metrics = msgspec.field(default_factory=empty_metrics)
     warnings: list[str] = []
+    timed: bool | msgspec.UnsetType = msgspec.UNSET
+    """False for an import whose source gave no times. Otherwise unset, and not written."""
+
+    @property
+    def final_output(self) -> StatelogEvalValue | None:
+        """The output that is judged: the last one, or None when there is none."""
+        return self.eval_outputs[-1] if self.eval_outputs else None

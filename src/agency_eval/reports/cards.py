@@ -4,22 +4,21 @@ import contextlib
 from typing import Any
 
 from agency_eval.core.errors import InputError
-from agency_eval.judging.checking import CheckReport
-from agency_eval.judging.scoring import ScoreReport
-from agency_eval.judging.verdicts import PairVerdict, Side, SuiteVerdict
-from agency_eval.records.loading import load_record_or_statelog
-from agency_eval.records.response import task_text
-from agency_eval.reports.results import Result
-from agency_eval.reports.summaries.score import weakest_point
-from agency_eval.reports.timelines import Step, located, records_of, timeline
+from agency_eval.records.transcript import read_transcript
+from agency_eval.reports.summaries import weakest_point
+from agency_eval.reports.timelines import Bar, located, timeline, transcripts_of
+from agency_eval.results.kinds import CheckReport, ScoreReport
+from agency_eval.results.loading import Result
+from agency_eval.results.verdicts import PairVerdict, Side, SuiteVerdict
 
 Card = dict[str, Any]
 _GROUPS = {"A": "A won", "B": "B won", "tie": "Tie"}
-_READING_ORDER = ("A won", "Not counted", "B won", "Tie", "Not reached")
+_UNJUDGED_GROUPS = {"not reached": "Not reached", "no goal": "No goal"}
+_READING_ORDER = ("A won", "Not counted", "B won", "Tie", "No goal", "Not reached")
 
 
 def cards(result: Result, near: str) -> list[Card]:
-    """In the order in which to read them: the worst news first."""
+    """Make a result's cards, with the worst news first."""
     match result:
         case SuiteVerdict():
             return _suite_cards(result, near)
@@ -32,7 +31,7 @@ def cards(result: Result, near: str) -> list[Card]:
     return []
 
 
-def _side(name: str, side: Side, steps: list[Step] | None) -> dict[str, Any]:
+def _side(name: str, side: Side, steps: list[Bar] | None) -> dict[str, Any]:
     return {
         "name": name,
         "response": side.response,
@@ -47,12 +46,12 @@ def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
     names = [
         f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)
     ] or ["A", "B"]
-    readers = [records_of(run.path, near) for run in verdict.runs or ()]
+    readers = [transcripts_of(run.path, near) for run in verdict.runs or ()]
     broken = verdict.regressions_by_input()
     made: list[Card] = []
     for item in verdict.per_input:
         steps = [
-            timeline(read(item.input_id), side.response)
+            timeline(read(item.input_id, item.trial or 1), side.response)
             for read, side in zip(readers, item.inputs, strict=False)
         ]
         made.append(
@@ -73,7 +72,7 @@ def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
         made.append(
             {
                 "id": entry.input_id,
-                "group": "Not reached" if entry.reason == "not reached" else "Not counted",
+                "group": _UNJUDGED_GROUPS.get(entry.reason, "Not counted"),
                 "remark": str(entry),
                 "regressions": broken.get(entry.input_id, []),
             }
@@ -87,11 +86,11 @@ def _suite_cards(verdict: SuiteVerdict, near: str) -> list[Card]:
 def _pair_card(verdict: PairVerdict, near: str) -> Card:
     sides, tasks = [], set()
     for letter, stored in zip("AB", verdict.inputs, strict=True):
-        record = None
+        transcript = None
         with contextlib.suppress(InputError):
-            record = load_record_or_statelog(located(stored.path, near))
-        steps = timeline(record, stored.response)
-        tasks.add(task_text(record) if record and steps is not None else None)
+            transcript = read_transcript(located(stored.path, near))
+        steps = timeline(transcript, stored.response)
+        tasks.add(transcript.task if transcript and steps is not None else None)
         side = Side(status="ok", response=stored.response, truncated=stored.truncated)
         sides.append(_side(f"{letter}: {stored.path}", side, steps))
     return {
@@ -106,7 +105,7 @@ def _pair_card(verdict: PairVerdict, near: str) -> Card:
 
 
 def _score_cards(report: ScoreReport, near: str) -> list[Card]:
-    read = records_of(report.source, near)
+    read = transcripts_of(report.source, near)
     return [
         {
             "id": item.input_id,
@@ -120,7 +119,11 @@ def _score_cards(report: ScoreReport, near: str) -> list[Card]:
             "task": item.task,
             "goal": item.goal,
             "sides": [
-                _side("Response", item.output, timeline(read(item.input_id), item.output.response))
+                _side(
+                    "Response",
+                    item.output,
+                    timeline(read(item.input_id, item.trial or 1), item.output.response),
+                )
             ],
             "criteria": item.criteria,
         }

@@ -2,26 +2,28 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterator
 from importlib import resources
 
 import jinja2
 
 from agency_eval.core import json_text
-from agency_eval.judging.ranking import Ranking
-from agency_eval.judging.verdicts import SuiteVerdict
+from agency_eval.core.folders import REPORT_MARK
+from agency_eval.core.messages import confidence_level
 from agency_eval.reports.cards import cards
-from agency_eval.reports.results import Result
-from agency_eval.reports.summaries.rank import run_labels
-from agency_eval.reports.summary import Summary, level
-from agency_eval.runs.file_sets import REPORT_MARK
+from agency_eval.reports.summaries import run_labels
+from agency_eval.reports.summary import Summary
+from agency_eval.results.kinds import Ranking
+from agency_eval.results.loading import Result
+from agency_eval.results.verdicts import SuiteVerdict
 
 _SCRIPTS = ("dom.js", "diff.js", "card.js", "list.js", "label.js")
 _CARDS_MARK = "<!--cards-->"
 
 
 def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
-    """`near` is a folder in which to look for the runs, if they aren't where the result says."""
+    """Yield the page's bytes. The runs are looked for in `near` too, if they have moved."""
     script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     suite = result if isinstance(result, SuiteVerdict) else None
     ranking = result if isinstance(result, Ranking) and result.observations else None
@@ -30,11 +32,12 @@ def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
     page = environment.from_string(_asset("report.html")).render(
         mark=REPORT_MARK,
         summary=summary,
+        headline=re.split(r"(?<=[.:]) |(?= \()", summary.lead[0], maxsplit=1)[0],
         generated_at=result.generated_at,
         suite=suite,
         ranking=ranking,
         ranked=list(zip(run_labels(ranking), ranking.runs, strict=True)) if ranking else [],
-        level=level,
+        level=confidence_level,
         has_cards=bool(entries),
         style=_asset("report.css"),
         script=script,

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from agency_eval.core.folders import REPORT_MARK
 from agency_eval.core.messages import printable
-from agency_eval.judging.checking import CheckReport
-from agency_eval.judging.ranking import Ranking
-from agency_eval.judging.scoring import ScoreReport
-from agency_eval.judging.verdicts import PairVerdict, SuiteVerdict
-from agency_eval.reports.results import Result
-from agency_eval.reports.summaries.score import weakest_point
+from agency_eval.reports.summaries import weakest_point
 from agency_eval.reports.summary import Summary
-from agency_eval.runs.file_sets import REPORT_MARK
+from agency_eval.results.kinds import CheckReport, Ranking, ScoreReport
+from agency_eval.results.loading import Result
+from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 
 Problem = Literal["failure", "error", "skipped"] | None
 
@@ -90,22 +88,30 @@ def _tests(result: Result, headline: str) -> Iterator[_Test]:
 
 
 def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
-    is_worse = verdict.conclusion is not None and verdict.conclusion.better == "A"
+    if verdict.decision:
+        is_worse = verdict.decision.outcome in ("worse", "mixed")
+    else:
+        is_worse = verdict.conclusion is not None and verdict.conclusion.better == "A"
     failed = not verdict.gate.passed if verdict.gate else is_worse
-    yield _Test("overall", "conclusion", "failure" if failed else None, headline)
-    regressed = verdict.regressions_by_input()
-    yield from (
-        _Test("inputs", name, "failure", "\n".join(causes)) for name, causes in regressed.items()
+    is_unsure = verdict.gate is not None and verdict.gate.could_not_tell
+    yield _Test(
+        "overall", "conclusion", "error" if is_unsure else "failure" if failed else None, headline
     )
+    regressed = verdict.regressions_by_input()
+    # A regression that chance could explain must not fail a build whose gate passed.
+    problem: Problem = "failure" if failed or not verdict.decision else "skipped"
+    yield from (_Test("inputs", i, problem, "\n".join(causes)) for i, causes in regressed.items())
+    new = {item.input_id for item in verdict.measurements if item.is_new}
     for item in verdict.per_input:
         if item.input_id not in regressed:
             yield _Test("inputs", item.input_id, None, f"Winner: {item.winner}. {item.reasoning}")
     for entry in verdict.not_counted:
         if entry.input_id not in regressed:
-            problem: Problem = "skipped" if entry.reason == "not reached" else "error"
+            is_skipped = entry.reason == "not reached" or entry.input_id in new
+            problem = None if entry.reason == "no goal" else "skipped" if is_skipped else "error"
             yield _Test("inputs", entry.input_id, problem, str(entry))
 
 
 def _text(text: str) -> str:
-    """XML has no way to write most control characters, even escaped."""
+    """Spell out control characters, most of which XML can't hold even when escaped."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

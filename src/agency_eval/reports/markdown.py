@@ -2,9 +2,9 @@
 
 import re
 
+from agency_eval.core.folders import REPORT_MARK
 from agency_eval.core.messages import one_line
 from agency_eval.reports.summary import Summary, Table
-from agency_eval.runs.file_sets import REPORT_MARK
 
 MAX_CHARACTERS = 65_000
 _JOINER = "\u2060"  # Invisible, and enough to stop a mention, an issue link or a bare link.

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from agency_eval.core.messages import counted
+from agency_eval.core.messages import confidence_level, counted, dollars
 from agency_eval.models.protocol import Usage
 
 
@@ -18,10 +18,11 @@ class Table(msgspec.Struct):
 class Summary(msgspec.Struct, kw_only=True):
     title: str
     lead: list[str]
-    """The first lines, which scripts may read."""
+    """The first lines, of which the very first is the answer."""
     warnings: list[str] = []
     tables: list[Table] = []
     gate: str | None = None
+    gate_passed: bool = False
     spend: list[str] = []
 
 
@@ -30,32 +31,12 @@ def percent(rate: float | None) -> str:
 
 
 def interval_text(low: float, high: float, alpha: float) -> str:
-    """Never rounded onto 50%, which would seem to contradict the conclusion."""
+    """Format the interval of a share, never rounded onto 50% if it leaves that out."""
     for digits in range(5):
         ends = [f"{100 * end:.{digits}f}" for end in (low, high)]
         if low <= 0.5 <= high or 50 not in map(float, ends):
             break
-    return f"{level(alpha)} interval {ends[0]} to {ends[1]}%"
-
-
-def level(alpha: float) -> str:
-    return f"{100 * (1 - alpha):g}%"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return (
-        f"${amount:,.2f}"
-        if amount >= 1 or amount == 0
-        else f"${amount:.{4 if amount >= 0.001 else 6}f}"
-    )
-
-
-def seconds(milliseconds: float | None) -> str:
-    if milliseconds is None:
-        return "unknown"
-    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+    return f"{confidence_level(alpha)} interval {ends[0]} to {ends[1]}%"
 
 
 def spend_text(judge: str, usage: Usage) -> str:
@@ -77,3 +58,8 @@ def estimate_text(usage: Usage) -> str:
 
 def stopped_warning(stopped: str | None) -> list[str]:
     return [f"Stopped before the end: {stopped}"] if stopped else []
+
+
+def not_compared_warnings(reasons: dict[str, str]) -> list[str]:
+    names = {"durationMs": "Durations are", "preference": "The judge's preference is"}
+    return [f"{names.get(name, name)} not compared: {why}." for name, why in reasons.items()]

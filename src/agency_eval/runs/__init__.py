@@ -1,1 +1,1 @@
-"""Suites, agents, executing them, and run directories."""
+"""Executing trials, here or on a cluster; importing them; and the run directory."""

@@ -4,22 +4,32 @@ from typing import Any, Literal
 
 import msgspec
 
-from agency_eval.runs.inputs import Input
+from agency_eval.suites.inputs import Input
 
 CONFIG = "config.json"
 SUMMARY = "summary.json"
 INPUTS = "inputs"
 
-# Within an input's folder. An input is finished once it has a record or an error: a failure's
-# error is written before its record, and removed after it.
+# Within an input's folder.
 INPUT = "input.json"
-WORKDIR = "workdir"
-AGENT = "agent"
-STATELOG = "agent/statelog.jsonl"
-RECORD = "agent/eval-record.json"
-ERROR = "agent/error.txt"
-STDOUT = "agent/stdout.txt"
-STDERR = "agent/stderr.txt"
+
+# Within a trial's folder. A trial is finished once it has a record or an error: a failure's
+# error is written before its record, and removed after it.
+STATELOG = "statelog.jsonl"
+RECORD = "eval-record.json"
+ERROR = "error.txt"
+STDOUT = "stdout.txt"
+STDERR = "stderr.txt"
+
+
+def trial_folder(trial: int) -> str:
+    """Name a trial's folder within its input's. The first is where Agency keeps its only one."""
+    return "agent" if trial == 1 else f"trials/{trial}"
+
+
+def workdir(trial: int) -> str:
+    """Name the folder, within an input's, that holds the files that a trial left."""
+    return "workdir" if trial == 1 else f"trials/{trial}/workdir"
 
 
 class Config(msgspec.Struct, rename="camel", kw_only=True):
@@ -28,6 +38,8 @@ class Config(msgspec.Struct, rename="camel", kw_only=True):
     inputs: list[Input]
     continue_on_error: bool = True
     started_at: str
+    trials: int | None = None
+    """How many each input is to have. None for an import, where they may differ."""
     provenance: dict[str, Any] = {}
 
 
@@ -38,10 +50,17 @@ class SummaryRow(msgspec.Struct, rename="camel", omit_defaults=True):
     statelog_path: str
     workdir_path: str
     error_message: str | None = None
+    no_response: bool = False
+    """Whether the error is only that it gave no response, which another suite may not need."""
+    trial: int = 1
 
 
 class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
-    """What `run` and `import_run` return. `inputs` has the finished ones, of `input_count`."""
+    """What `run` and `import_run` return.
+
+    `inputs` has the first trial of each finished input, and `ok_count` and `error_count` count
+    those. `later_trials` has the rest.
+    """
 
     run_id: str
     run_dir: str
@@ -53,3 +72,11 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     cost_usd: float | None
     unpriced_calls: int
     """LLM calls with no recorded cost, which `cost_usd` leaves out."""
+    trial_count: int
+    """How many trials the whole run is to have."""
+    later_trials: list[SummaryRow]
+
+    @property
+    def trials(self) -> list[SummaryRow]:
+        """Every finished trial."""
+        return self.inputs + self.later_trials

@@ -10,15 +10,16 @@ import msgspec
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json
-from agency_eval.core.messages import counted, warn
+from agency_eval.core.folders import agent_files, file_digest
+from agency_eval.core.limits import MAX_TRIALS
+from agency_eval.core.messages import counted, listed, warn
 from agency_eval.core.secrets import KEY_MARK, without_secrets
 from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent, command_agent, python_agent
-from agency_eval.runs.file_sets import agent_files, file_digest
-from agency_eval.runs.inputs import Input, digest, is_portable
 from agency_eval.runs.layout import Config
-from agency_eval.runs.suite import load_suite
 from agency_eval.runs.writing import check_unused
+from agency_eval.suites.inputs import Input, digest, is_portable
+from agency_eval.suites.loading import load_suite
 
 DEFAULT_TIMEOUT = 60
 
@@ -34,6 +35,7 @@ class Invocation(msgspec.Struct, rename="camel", omit_defaults=True):
     timeout: float | None = None
     no_grade: bool = False
     fresh_imports: bool = False
+    trials: int | None = None
 
 
 class Plan(msgspec.Struct):
@@ -74,6 +76,11 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
     plan = _plan(msgspec.structs.replace(before, **given), root)
     if change := _change(stored, plan.config):
         raise InputError(f"{root}: can't be resumed, as {change}. Undo that, or start a new run.")
+    if (plan.config.trials or 1) < (stored.trials or 1):
+        raise InputError(f"{root}: has {stored.trials} trials an input. Ask for as many or more.")
+    plan.config.started_at = stored.started_at
+    plan.config.continue_on_error = stored.continue_on_error
+    plan.config.provenance["parallel"] = stored.provenance.get("parallel", [])
     return plan
 
 
@@ -92,6 +99,8 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         )
     if asked.timeout is not None and not 0 < asked.timeout <= 1e7:
         raise InputError("--timeout must be a positive number of seconds.")
+    if asked.trials is not None and not 1 <= asked.trials <= MAX_TRIALS:
+        raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}.")
     inputs = _inputs(asked)
     agent: Agent
     if asked.agent is not None:
@@ -107,6 +116,7 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         agent_label=label,
         inputs=inputs,
         started_at=timestamp(),
+        trials=asked.trials or 1,
         provenance={
             "inputsSource": {"source": asked.inputs or "--goal"},
             "files": {},
@@ -124,13 +134,13 @@ def _inputs(asked: Invocation) -> list[Input]:
     if asked.inputs is None:
         return [Input(id="input-1", task=asked.goal, goal=asked.goal)]
     inputs = load_suite(asked.inputs)
-    if aimless := [item for item in inputs if item.goal is None]:
-        names = ", ".join(item.id for item in aimless[:5]) + (", …" if len(aimless) > 5 else "")
+    if unmeasured := [item.id for item in inputs if not (item.goal or item.checks or item.metrics)]:
         problem = (
-            f"{asked.inputs}: no `goal` to judge by for {counted(len(aimless), 'input')}: {names}."
+            f"{asked.inputs}: no `goal` or `checks` for {counted(len(unmeasured), 'input')}: "
+            f"{listed(unmeasured, 5)}."
         )
-        if not (asked.no_grade or all(item.checks for item in aimless)):
-            raise InputError(f"{problem} Add goals, or run without them by --no-grade.")
+        if not asked.no_grade:
+            raise InputError(f"{problem} Add either, or run without them by --no-grade.")
         warn(problem)
     return inputs
 

@@ -6,7 +6,8 @@ The paths that a run stores are never followed, and nor is a link that leads out
 import os
 import stat
 from collections.abc import Iterator
-from typing import Any, Literal, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -14,27 +15,72 @@ from agency_eval.core import json_text
 from agency_eval.core.documents import convert, read_json_lines
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside, read_bytes, read_json
+from agency_eval.core.folders import all_files, folder_digest
+from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.core.messages import warn
+from agency_eval.records import fields
 from agency_eval.records.builder import build_record
-from agency_eval.records.loading import load_record
-from agency_eval.records.record import StatelogEvalRecord
-from agency_eval.records.response import failure_message
+from agency_eval.records.loading import is_statelog, load_record
+from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
-from agency_eval.runs.inputs import Input
+from agency_eval.suites.inputs import Input
 
 T = TypeVar("T")
-Status = Literal["ok", "failed", "missing"]
+NO_RESPONSE = "it gave no response\nReturn the answer, or pass it to statelog.eval_output()."
 _ANNOTATIONS = "annotations.jsonl"
+
+
+class Trial(msgspec.Struct):
+    """One try of one input. `error` is the agent's if it failed, and ours if it is missing."""
+
+    status: Literal["ok", "failed", "missing"]
+    transcript: Transcript | None = None
+    error: str | None = None
+    path: str | None = None
+    number: int = 1
+    workdir: str | None = None
+    """Where the files that it left are, if it ran in a folder of its own."""
+
+    def lacks_response(self, item: Input) -> bool:
+        """Say whether it finished without a response that it owed, and so counts as failed."""
+        if self.status != "ok" or not self.transcript or self.transcript.record.eval_outputs:
+            return False
+        return item.needs_response and not self._has_changed_files(item)
+
+    def _has_changed_files(self, item: Input) -> bool:
+        if self.workdir is None or not os.path.isdir(self.workdir):
+            return False
+        if item.files_digest:
+            return folder_digest(Path(self.workdir)) != item.files_digest
+        return any(all_files(Path(self.workdir)))
+
+
+class StoredTrial(msgspec.Struct):
+    """What a run's indexes say of one trial."""
+
+    folder: str | None = None
+    """Set only where it is not the usual one within its input's."""
+    failure: str | None = None
+    was_reported: bool = False
+
+
+class StoredInput(msgspec.Struct):
+    input: Input
+    folder: str | None
+    trials: dict[int, StoredTrial] = {}
 
 
 class _Row(msgspec.Struct, rename="camel"):
     input_id: str
     status: str
     error_message: str | None = None
+    no_response: bool = False
+    trial: int = 1
 
 
-class _Summary(msgspec.Struct):
+class _Summary(msgspec.Struct, rename="camel"):
     inputs: list[_Row]
+    later_trials: list[_Row] = []
 
 
 class _Listed(msgspec.Struct):
@@ -43,6 +89,8 @@ class _Listed(msgspec.Struct):
 
 class _Config(msgspec.Struct):
     inputs: list[_Listed]
+    trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] | None = None
+    provenance: dict[str, Any] = {}
 
 
 class _StoredInput(Input, kw_only=True):
@@ -54,38 +102,32 @@ class _WholeConfig(msgspec.Struct):
     inputs: list[_StoredInput]
 
 
-class Attempt(msgspec.Struct):
-    """What became of one input. `error` is the agent's if it failed, and ours if it is missing."""
-
-    status: Status
-    record: StatelogEvalRecord | None = None
-    error: str | None = None
-    path: str | None = None
-    statelog: str | None = None
-
-
-class StoredInput(msgspec.Struct):
-    input: Input
-    folder: str | None
-    failure: str | None = None
-    was_reported: bool = False
+def trial_in_file(path: StrPath) -> Trial:
+    """Read a record, or a statelog that stands in for one, as a trial."""
+    transcript = read_transcript(path)
+    for warning in transcript.record.warnings if is_statelog(path) else ():
+        warn(f"{path}: {warning}")
+    failure = transcript.failure
+    return Trial("ok" if failure is None else "failed", transcript, failure, os.fspath(path))
 
 
 class Run:
-    """Holds the inputs. Records are read one at a time, by `attempt`."""
+    """A run directory. It holds the inputs, and reads a transcript only when asked to."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = os.fspath(path)
         self.name = os.path.basename(os.path.abspath(path))
         self.inputs: dict[str, StoredInput] = {}
+        self.provenance: dict[str, Any] = {}
         self._extracts = False
         if self._file(self.path, "tasks") and not self._file(self.path, layout.INPUTS):
             raise InputError(
                 f"{path}: a run in layout A (Agency 0.4, with tasks/) is not supported. "
                 "Run the suite again."
             )
-        if self._file(self.path, layout.INPUTS) and not self._file(
-            self.path, f"{layout.INPUTS}/{_ANNOTATIONS}"
+        if self._file(self.path, layout.INPUTS) and not any(
+            self._file(self.path, f"{layout.INPUTS}/{folder}{_ANNOTATIONS}")
+            for folder in ("", "1/")
         ):
             self._read_inputs()
         else:
@@ -93,52 +135,70 @@ class Run:
         if not self.inputs:
             raise InputError(f"{path}: not a run directory. Name one that `agency eval run` made.")
 
-    def attempt(self, input_id: str) -> Attempt:
+    def trials(self, input_id: str) -> list[Trial]:
+        """Read every trial that the input was to have. One that is lost is there, as missing."""
+        if (stored := self.inputs.get(input_id)) is None:
+            return [Trial("missing", error="it is not in this run")]
+        return [self.trial(input_id, number) for number in sorted(stored.trials)]
+
+    def trial(self, input_id: str, number: int) -> Trial:
+        """Read one trial, with its transcript."""
         stored = self.inputs.get(input_id)
-        if stored is None:
-            return Attempt("missing", error="it is not in this run")
-        statelog = self._agent_file(stored, layout.STATELOG)
-        path = statelog if self._extracts else self._agent_file(stored, layout.RECORD)
-        record, problem = (
-            None,
-            "its record is lost" if stored.was_reported else "it was never finished",
-        )
-        try:
-            record = (
-                None if path is None else (build_record if self._extracts else load_record)(path)
+        if stored is None or (entry := stored.trials.get(number)) is None:
+            return Trial("missing", error="it is not in this run", number=number)
+        # Layout B keeps an input's only trial in the input's own folder.
+        folder = entry.folder or (
+            stored.folder
+            and (
+                self._file(stored.folder, layout.trial_folder(number))
+                or (stored.folder if number == 1 else None)
             )
-        except InputError as error:
-            problem = str(error)
-        failure = stored.failure
-        if (failure is not None or not stored.was_reported) and (
-            note := self._agent_file(stored, layout.ERROR)
-        ):
-            failure = read_bytes(note).decode(errors="replace")
-        if failure is None and record:
-            failure = failure_message(record)
-        if failure is not None:
-            return Attempt("failed", record, failure, path, statelog)
-        return (
-            Attempt("ok", record, None, path, statelog)
-            if record
-            else Attempt("missing", error=problem)
         )
+        trial = Trial("missing", number=number)
+        trial.error = "its record is lost" if entry.was_reported else "it was never finished"
+        failure = entry.failure
+        if folder:
+            self._read_transcript(folder, trial)
+            if (failure is not None or not entry.was_reported) and (
+                note := self._file(folder, layout.ERROR)
+            ):
+                failure = read_bytes(note).decode(errors="replace")
+        if failure is None and trial.transcript:
+            failure = trial.transcript.failure
+        if failure is not None or trial.transcript:
+            trial.status, trial.error = "ok" if failure is None else "failed", failure
+        if stored.folder and "invocation" in self.provenance:  # Agency adds its agent's files.
+            trial.workdir = f"{stored.folder}/{layout.workdir(number)}"
+        return trial
+
+    def _read_transcript(self, folder: str, trial: Trial) -> None:
+        statelog = self._file(folder, layout.STATELOG)
+        if path := statelog if self._extracts else self._file(folder, layout.RECORD):
+            try:
+                record = build_record(path) if self._extracts else load_record(path)
+                trial.transcript, trial.path = Transcript(record, statelog), path
+            except InputError as error:
+                trial.error = str(error)
 
     def _read_inputs(self) -> None:
-        summary = self._index(layout.SUMMARY, _Summary)
-        config = self._index(layout.CONFIG, _Config)
-        rows = {row.input_id: row for row in summary.inputs} if summary else {}
+        summary = self._index(layout.SUMMARY, _Summary) or _Summary([])
+        config = self._index(layout.CONFIG, _Config) or _Config([])
+        self.provenance = config.provenance
+        rows = summary.inputs + summary.later_trials
         found = {stored.input.id: stored for stored in self._input_folders()}
-        planned = [item.id for item in config.inputs] if config else []
+        planned = [item.id for item in config.inputs]
         if set(planned) - found.keys() and (whole := self._index(layout.CONFIG, _WholeConfig)):
             for item in whole.inputs:  # One that never started still has its goal and checks.
                 found.setdefault(item.id, StoredInput(_current(item, self.path), None))
-        for input_id in dict.fromkeys((*planned, *rows, *found)):
+        numbers = range(1, (config.trials or 1) + 1)
+        for input_id in dict.fromkeys((*planned, *(row.input_id for row in rows), *found)):
             stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
-            if row := rows.get(input_id):
-                stored.was_reported = True
-                stored.failure = None if row.status == "success" else row.error_message or "failed"
+            stored.trials = {number: StoredTrial() for number in numbers}
             self.inputs[input_id] = stored
+        for row in rows:
+            has_failed = row.status != "success" and not row.no_response
+            failure = row.error_message or "failed" if has_failed else None
+            self.inputs[row.input_id].trials[row.trial] = StoredTrial(None, failure, True)
 
     def _input_folders(self) -> Iterator[StoredInput]:
         for folder in self._folders(os.path.join(self.path, layout.INPUTS)):
@@ -152,24 +212,28 @@ class Run:
                     warn(str(error))
 
     def _read_annotated(self) -> None:
+        """Read Agency 0.22's layout: a folder for each input, or within that for each trial."""
         self._extracts = True
         is_single = self._file(self.path, _ANNOTATIONS)
-        for folder in [self.path] if is_single else self._folders(self.path):
-            if path := self._file(folder, _ANNOTATIONS):
-                for place, line in read_json_lines(path):
-                    if isinstance(line, dict) and line.get("kind") == "run":
-                        test = _current(convert(line.get("test"), _StoredInput, place), place)
-                        ended = line.get("ended")
-                        failure = None if ended == "ok" else str(line.get("error") or ended)
-                        self.inputs[test.id] = StoredInput(test, folder, failure, was_reported=True)
-            elif any(
-                name.isdigit() and self._file(folder, f"{name}/{_ANNOTATIONS}")
-                for name in os.listdir(folder)
-            ):
-                raise InputError(
-                    f"{self.path}: a run in layout D with trials (Agency 0.22) is not supported. "
-                    "Run the suite with one trial."
-                )
+        for parent in [self.path] if is_single else self._folders(self.path):
+            has_trials = not self._file(parent, _ANNOTATIONS)
+            for folder in self._folders(parent) if has_trials else [parent]:
+                name = os.path.basename(folder) if has_trials else "1"
+                if name.isdecimal() and (path := self._file(folder, _ANNOTATIONS)):
+                    for place, line in read_json_lines(path):
+                        if fields.member(line, "kind") == "run":
+                            self._add_annotated(folder, int(name), place, line)
+
+    def _add_annotated(self, folder: str, number: int, place: str, line: dict[str, Any]) -> None:
+        test = _current(convert(line.get("test"), _StoredInput, place), place)
+        flags, ended = line.get("flags"), line.get("ended")
+        self.provenance["parallel"] = [fields.member(flags, "parallel")]
+        planned = min(int(fields.number(fields.member(flags, "trials")) or 1), MAX_TRIALS)
+        stored = self.inputs.setdefault(test.id, StoredInput(test, None))
+        if folder != self.path and not stored.trials:
+            stored.trials = {n: StoredTrial() for n in range(1, planned + 1)}
+        failure = None if ended == "ok" else str(line.get("error") or ended)
+        stored.trials[number] = StoredTrial(folder, failure, was_reported=True)
 
     def _index(self, name: str, kind: type[T]) -> T | None:
         path = self._file(self.path, name)
@@ -188,14 +252,8 @@ class Run:
         except OSError as error:
             raise InputError(f"{parent}: {error.strerror}. Name a run directory.") from None
 
-    def _agent_file(self, stored: StoredInput, name: str) -> str | None:
-        if stored.folder is None:
-            return None
-        # Layouts B and D have no agent/ folder.
-        return self._file(stored.folder, name) or self._file(stored.folder, os.path.basename(name))
-
     def _file(self, folder: str, name: str) -> str | None:
-        """The path of `name`, if it is there and is within the run. `folder` is known to be."""
+        """Return the path of `name`, if it is there and, like `folder`, is within the run."""
         path = folder
         for part in name.split("/"):
             path = f"{path.rstrip('/')}/{part}"
@@ -214,7 +272,7 @@ class Run:
 
 
 def _current(stored: _StoredInput, place: str) -> Input:
-    """Older and newer versions of Agency have other names for the task."""
+    """Take the task from the names that older and newer versions of Agency have for it."""
     if stored.task is None:
         stored.task = stored.args if stored.input is None else stored.input
     try:

@@ -13,33 +13,46 @@ from agency_eval.core.files import write_atomic, write_json
 from agency_eval.records.record import StatelogEvalRecord
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config, RunSummary, SummaryRow
+from agency_eval.runs.reading import NO_RESPONSE, Trial
+from agency_eval.suites.inputs import Input
 
 
-class Outcome(msgspec.Struct):
-    """How one input ended."""
+class Ending(msgspec.Struct):
+    """How one trial ended."""
 
     error: str | None = None
-    cost_usd: float = 0
+    cost_usd: float | None = None
     unpriced_calls: int = 0
+    no_response: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return self.error is not None or self.no_response
 
 
-def outcome_of(record: StatelogEvalRecord | None, error: str | None) -> Outcome:
-    if record is None:
-        return Outcome(error)
-    unpriced = sum(
-        event.get("kind") == "llm" and not event.get("costUsd") for event in record.events
-    )
-    return Outcome(error, record.metrics["costUsdTotal"], unpriced)
+TrialKey = tuple[str, int]
+"""An input's id, and a trial's number."""
+
+
+def ending_of(trial: Trial, item: Input) -> Ending:
+    """Sum up a finished trial for its run's summary."""
+    ending = Ending(trial.error, no_response=trial.lacks_response(item))
+    if transcript := trial.transcript:
+        ending.unpriced_calls = transcript.unpriced_calls
+        if transcript.record.metrics["llmCalls"] > ending.unpriced_calls:
+            ending.cost_usd = transcript.record.metrics["costUsdTotal"]
+    return ending
 
 
 def check_unused(folder: Path, advice: str) -> None:
+    """Refuse a run's folder that already holds something."""
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder}: already exists, and a run is never overwritten. {advice}")
 
 
 @contextlib.contextmanager
 def staged_run(folder: Path) -> Iterator[Path]:
-    """A hidden folder to fill, which then becomes `folder` in one step."""
+    """Yield a hidden folder to fill, which then becomes `folder` in one step."""
     staging = folder.absolute().parent / f".{os.urandom(8).hex()}.tmp"
     try:
         try:
@@ -59,48 +72,66 @@ def staged_run(folder: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def clear_input(folder: Path) -> None:
-    """Remove an earlier attempt. Its record goes first, so what is left never looks successful."""
+def clear_trial(input_folder: Path, trial: int) -> None:
+    """Remove an earlier try. Its record goes first, so what is left never looks successful."""
+    folder = input_folder / layout.trial_folder(trial)
     if folder.exists():
         (folder / layout.RECORD).unlink(missing_ok=True)
         (folder / layout.ERROR).unlink(missing_ok=True)
+        shutil.rmtree(input_folder / layout.workdir(trial), ignore_errors=True)
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def finish_input(folder: Path, record: StatelogEvalRecord | None, error: str | None) -> None:
+def finish_trial(
+    input_folder: Path, trial: int, record: StatelogEvalRecord | None, error: str | None
+) -> None:
+    """Write a trial's error and record, which marks it as finished."""
+    name = layout.trial_folder(trial)
     if error is not None:
-        write_atomic(folder / layout.ERROR, error.encode(errors="backslashreplace"))
+        write_atomic(input_folder / name / layout.ERROR, error.encode(errors="backslashreplace"))
     if record is not None:
-        record.source = f"{layout.INPUTS}/{folder.name}/{layout.STATELOG}"
-        write_json(folder / layout.RECORD, record)
+        record.source = f"{layout.INPUTS}/{input_folder.name}/{name}/{layout.STATELOG}"
+        write_json(input_folder / name / layout.RECORD, record)
 
 
 def write_summary(
-    root: Path, config: Config, folders: Mapping[str, str], outcomes: Mapping[str, Outcome]
+    root: Path, config: Config, folders: Mapping[str, str], endings: Mapping[TrialKey, Ending]
 ) -> RunSummary:
+    """Write a run's summary. `folders` names each input's folder, in the suite's order."""
+    places = {input_id: place for place, input_id in enumerate(folders)}
     rows = [
-        SummaryRow(
-            input_id,
-            "success" if outcome.error is None else "error",
-            f"{layout.INPUTS}/{folder}/{layout.RECORD}",
-            f"{layout.INPUTS}/{folder}/{layout.STATELOG}",
-            f"{layout.INPUTS}/{folder}/{layout.WORKDIR}",
-            error_message=outcome.error,
-        )
-        for input_id, folder in folders.items()
-        if (outcome := outcomes.get(input_id))
+        _row(input_id, trial, f"{layout.INPUTS}/{folders[input_id]}", endings[input_id, trial])
+        for input_id, trial in sorted(endings, key=lambda key: (places[key[0]], key[1]))
     ]
-    errors = sum(row.status == "error" for row in rows)
+    first = [row for row in rows if row.trial == 1]
+    errors = sum(row.status == "error" for row in first)
+    costs = [ending.cost_usd for ending in endings.values() if ending.cost_usd is not None]
     summary = RunSummary(
         run_id=config.run_id,
         run_dir=".",
         agent_label=config.agent_label,
-        inputs=rows,
-        ok_count=len(rows) - errors,
+        inputs=first,
+        ok_count=len(first) - errors,
         error_count=errors,
         input_count=len(folders),
-        cost_usd=sum(outcome.cost_usd for outcome in outcomes.values()) or None,
-        unpriced_calls=sum(outcome.unpriced_calls for outcome in outcomes.values()),
+        cost_usd=sum(costs) if costs else None,
+        unpriced_calls=sum(ending.unpriced_calls for ending in endings.values()),
+        trial_count=len(folders) * config.trials if config.trials else len(rows),
+        later_trials=[row for row in rows if row.trial > 1],
     )
     write_json(root / layout.SUMMARY, summary)
     return summary
+
+
+def _row(input_id: str, trial: int, input_folder: str, ending: Ending) -> SummaryRow:
+    folder = f"{input_folder}/{layout.trial_folder(trial)}"
+    return SummaryRow(
+        input_id,
+        "error" if ending.has_failed else "success",
+        f"{folder}/{layout.RECORD}",
+        f"{folder}/{layout.STATELOG}",
+        f"{input_folder}/{layout.workdir(trial)}",
+        error_message=NO_RESPONSE if ending.no_response else ending.error,
+        no_response=ending.no_response,
+        trial=trial,
+    )

@@ -1,10 +1,12 @@
-"""One line of a statelog, as it is read."""
+"""The events of a statelog: their shape as they are read, and the one for an error."""
 
 from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw
+
+from agency_eval.core.secrets import without_secrets
 
 NULL = Raw(b"null")
 UNCAUGHT = "uncaughtError"
@@ -61,3 +63,9 @@ class Event(msgspec.Struct, gc=False):
 
 
 RAW_FIELDS = ("value", "result", "messages", "completion", "tools", "args", "output", "interrupt")
+
+
+def error_event(problem: BaseException | str, error_type: str) -> dict[str, Any]:
+    """Make the data of an `error` event, with any key removed from its message."""
+    message = problem if isinstance(problem, str) else f"{type(problem).__name__}: {problem}"
+    return {"type": "error", "errorType": error_type, "message": without_secrets(message)}

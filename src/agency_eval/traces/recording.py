@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from agency_eval.core import prices
-from agency_eval.core.secrets import without_secrets
-from agency_eval.traces.events import UNCAUGHT
+from agency_eval.traces.events import UNCAUGHT, error_event
 from agency_eval.traces.scope import Scope, current, entered, open_trace
 from agency_eval.traces.values import capture
 from agency_eval.traces.writer import new_id
@@ -154,11 +153,6 @@ def error(problem: BaseException | str, error_type: str = "runtimeError") -> Non
     """Record an error that the agent met and handled."""
     if scope := current():
         scope.child().record(error_event(problem, error_type))
-
-
-def error_event(problem: BaseException | str, error_type: str) -> dict[str, Any]:
-    message = problem if isinstance(problem, str) else f"{type(problem).__name__}: {problem}"
-    return {"type": "error", "errorType": error_type, "message": without_secrets(message)}
 
 
 def elapsed_ms(started: float) -> float:

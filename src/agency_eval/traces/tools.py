@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, overload
 
-from agency_eval.traces.recording import elapsed_ms, error_event
+from agency_eval.traces.events import error_event
+from agency_eval.traces.recording import elapsed_ms
 from agency_eval.traces.scope import current, entered
 from agency_eval.traces.values import capture
 

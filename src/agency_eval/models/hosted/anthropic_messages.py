@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, Completion, Ending, HostedModel
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.transport import SdkTransport
-from agency_eval.models.protocol import Request
+from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
 
 _ENDINGS: dict[str | None, Ending] = {
     "end_turn": "done",
@@ -53,7 +53,7 @@ class Anthropic(HostedModel):
         body: dict[str, Any] = {
             "model": self.model,
             "system": request.system,
-            "messages": [{"role": "user", "content": request.user}],
+            "messages": request.messages[1:],
             "max_tokens": MAX_OUTPUT_TOKENS,
             **self.options,
         }

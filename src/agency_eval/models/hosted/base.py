@@ -14,11 +14,9 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import KEY_MARK
 from agency_eval.models.hosted.failures import classify
-from agency_eval.models.hosted.transport import Answer, Transport
-from agency_eval.models.protocol import CallError, Reply, Request, TransientError
+from agency_eval.models.hosted.transport import HttpResponse, Transport
+from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, CallError, Reply, Request, TransientError
 
-# Thinking counts against the cap, so it is far above the length of a verdict.
-MAX_OUTPUT_TOKENS = 4096
 _CAP_OPTIONS = ("max_completion_tokens", "max_tokens", "maxOutputTokens", "num_predict")
 _ABOUT_THE_SCHEMA = re.compile(
     r"response_format|json_?schema|structured.output|output_config\.format|json mode|grammar"
@@ -83,11 +81,11 @@ class HostedModel(ABC):
 
     @abstractmethod
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
-        """The path and the body."""
+        """Return the path to post to, and the body."""
 
     @abstractmethod
     def read(self, body: bytes) -> Completion:
-        """Raises ValueError if `body` is not this service's reply."""
+        """Parse a reply, or raise ValueError if `body` is not this service's."""
 
     def adapt(self, complaint: str) -> bool:
         """Change how requests are written to suit a server's complaint, if that can help."""
@@ -107,16 +105,16 @@ class HostedModel(ABC):
         path, body = self.write(request if structured else _asking_for_plain_json(request))
         self._transport = self._transport or self.connect(self._key)
         try:
-            answer = await self._transport.post(path, json_text.encode(body))
+            response = await self._transport.post(path, json_text.encode(body))
         except ConnectionError as error:
             cause = one_line(self._without_key(str(error)))
             raise TransientError(f"no answer from {self.host} ({cause})") from None
         try:
-            completion = self.read(answer.body) if answer.status == 200 else None
+            completion = self.read(response.body) if response.status == 200 else None
         except ValueError:
             completion = None
         if completion is None:
-            raise self._failure(answer, structured)
+            raise self._failure(response, structured)
         return self._finish(completion)
 
     async def close(self) -> None:
@@ -124,19 +122,19 @@ class HostedModel(ABC):
             await self._transport.close()
             self._transport = None
 
-    def _failure(self, answer: Answer, structured: bool) -> Exception:
-        text = self._without_key(answer.body[:20_000].decode(errors="replace"))
-        if answer.status == 200:
+    def _failure(self, response: HttpResponse, structured: bool) -> Exception:
+        text = self._without_key(response.body[:20_000].decode(errors="replace"))
+        if response.status == 200:
             # A gateway can wrap an error, with its own status, in a success.
             code = re.search(r'"code":\s*([45]\d\d)\b', text)
-            answer = Answer(int(code[1]) if code else 502, answer.headers, b"")
-        if answer.status in (400, 404, 422, 501):
+            response = HttpResponse(int(code[1]) if code else 502, response.headers, b"")
+        if response.status in (400, 404, 422, 501):
             if structured and _ABOUT_THE_SCHEMA.search(text):
                 self._structured = False
                 return TransientError("the server takes no schema", wait=0)
             if self.adapt(text):
                 return TransientError(one_line(text), wait=0)
-        return classify(answer, text, self.name, self._key_variable)
+        return classify(response, text, self.name, self._key_variable)
 
     def _finish(self, completion: Completion) -> Reply:
         used_in, used_out, cost = completion.input_tokens, completion.output_tokens, None
@@ -165,7 +163,7 @@ def _asking_for_plain_json(request: Request) -> Request:
         return request
     schema = json_text.encode(request.schema).decode()
     system = f"{request.system}\n\nReply with only a JSON object that fits this schema: {schema}"
-    return Request(system=system, user=request.user)
+    return msgspec.structs.replace(request, system=system, schema=None)
 
 
 def _host(url: str, variable: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.messages import one_line
-from agency_eval.models.hosted.transport import Answer
+from agency_eval.models.hosted.transport import HttpResponse
 from agency_eval.models.protocol import CallError, RejectedError, StopError, TransientError
 
 _SPENT = re.compile(
@@ -29,9 +29,9 @@ _FLAGGED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 
 
-def classify(answer: Answer, text: str, name: str, key_variable: str) -> UnfinishedError:
-    """`text` is the answer's body, with the key removed."""
-    status, wait = answer.status, _requested_wait(answer, text)
+def classify(response: HttpResponse, text: str, name: str, key_variable: str) -> UnfinishedError:
+    """Turn a failed response into the error to raise. `text` is its body, without the key."""
+    status, wait = response.status, _requested_wait(response, text)
     said = f"HTTP {status}: {one_line(_message(text), 300).rstrip('.')}"
     if _SPENT.search(text) or (status == 402 and wait is None):
         return StopError(f"{name} has no quota left ({said}). Add credit or raise the limit.")
@@ -44,7 +44,7 @@ def classify(answer: Answer, text: str, name: str, key_variable: str) -> Unfinis
     if status == 404 or 300 <= status < 400 or (status == 400 and _NO_MODEL.search(text)):
         return StopError(f"{name} was not found ({said}). Check --judge and the endpoint.")
     may_pass = status in (402, 408, 409, 429) or status >= 500
-    if may_pass and answer.headers.get("x-should-retry") != "false":
+    if may_pass and response.headers.get("x-should-retry") != "false":
         return TransientError(said, wait=wait, overloaded=status in (429, 503, 529))
     return RejectedError(said)
 
@@ -58,10 +58,10 @@ def _message(text: str) -> str:
     return text
 
 
-def _requested_wait(answer: Answer, text: str) -> float | None:
-    header = answer.headers.get("retry-after", "")
+def _requested_wait(response: HttpResponse, text: str) -> float | None:
+    header = response.headers.get("retry-after", "")
     with contextlib.suppress(ValueError):
-        return float(answer.headers.get("retry-after-ms", "")) / 1000
+        return float(response.headers.get("retry-after-ms", "")) / 1000
     with contextlib.suppress(ValueError):
         return float(header)
     with contextlib.suppress(ValueError):

@@ -6,10 +6,11 @@ from urllib.parse import quote
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, Completion, Ending, HostedModel
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.transport import PlainTransport
-from agency_eval.models.protocol import Request
+from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
 
+_ROLES = {"user": "user", "assistant": "model"}
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _ENDINGS: dict[str | None, Ending] = {
     "STOP": "done",
@@ -66,7 +67,10 @@ class Gemini(HostedModel):
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         return f"/v1beta/models/{quote(self.model.removeprefix('models/'))}:generateContent", {
             "systemInstruction": {"parts": [{"text": request.system}]},
-            "contents": [{"role": "user", "parts": [{"text": request.user}]}],
+            "contents": [
+                {"role": _ROLES[message["role"]], "parts": [{"text": message["content"]}]}
+                for message in request.messages[1:]
+            ],
             "generationConfig": config | self.options,
         }
 

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, Completion, Ending, HostedModel
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.transport import PlainTransport
-from agency_eval.models.protocol import Request
+from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
 
 _ENDINGS: dict[str | None, Ending] = {"stop": "done", "length": "cut off"}
 _REQUEST_OPTIONS = ("think", "keep_alive")
@@ -51,16 +51,13 @@ class Ollama(HostedModel):
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
         # It only grows, since Ollama reloads the model at each change.
-        size = len(request.system.encode()) + len(request.user.encode())
+        size = sum(len(message["content"].encode()) for message in request.messages)
         while self._context < size // 2 + self.max_output_tokens:
             self._context *= 2
         options = {"num_ctx": self._context, "num_predict": MAX_OUTPUT_TOKENS, **self.options}
         body = {
             "model": self.model,
-            "messages": [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ],
+            "messages": request.messages,
             "stream": False,
             "truncate": False,
             "shift": False,

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.models.hosted.base import MAX_OUTPUT_TOKENS, Completion, Ending, HostedModel
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.transport import SdkTransport
-from agency_eval.models.protocol import Request
+from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
 
 _ENDINGS: dict[str | None, Ending] = {
     "stop": "done",
@@ -65,10 +65,7 @@ class OpenAI(HostedModel):
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
         body: dict[str, Any] = {
             "model": self.model,
-            "messages": [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ],
+            "messages": request.messages,
         }
         if "max_tokens" not in self.options:
             body[self._cap_name] = MAX_OUTPUT_TOKENS

@@ -6,15 +6,15 @@ from typing import Any, Protocol
 import msgspec
 
 
-class Answer(msgspec.Struct, frozen=True):
+class HttpResponse(msgspec.Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     body: bytes
 
 
 class Transport(Protocol):
-    async def post(self, path: str, body: bytes) -> Answer:
-        """Raises ConnectionError when no answer arrives."""
+    async def post(self, path: str, body: bytes) -> HttpResponse:
+        """Post `body` to `path`, or raise ConnectionError when no answer arrives."""
 
     async def close(self) -> None: ...
 
@@ -31,12 +31,12 @@ class SdkTransport:
             base_url=base_url, api_key=api_key, max_retries=0, timeout=None, http_client=http_client
         )
 
-    async def post(self, path: str, body: bytes) -> Answer:
+    async def post(self, path: str, body: bytes) -> HttpResponse:
         url = self._base_url + path  # The SDK is slow to join them.
         try:
-            return Answer(200, {}, await self.client.post(url, cast_to=bytes, content=body))
+            return HttpResponse(200, {}, await self.client.post(url, cast_to=bytes, content=body))
         except self._sdk.APIStatusError as error:
-            return Answer(error.status_code, error.response.headers, error.response.content)
+            return HttpResponse(error.status_code, error.response.headers, error.response.content)
         except self._sdk.APIConnectionError as error:
             raise ConnectionError(str(error.__cause__ or error)) from None
 
@@ -58,13 +58,13 @@ class PlainTransport:
             trust_env=True,
         )
 
-    async def post(self, path: str, body: bytes) -> Answer:
+    async def post(self, path: str, body: bytes) -> HttpResponse:
         import aiohttp
 
         url = self._base_url + path
         try:
             async with self._session.post(url, data=body, allow_redirects=False) as response:
-                return Answer(response.status, response.headers, await response.read())
+                return HttpResponse(response.status, response.headers, await response.read())
         except aiohttp.ClientError as error:
             raise ConnectionError(str(error)) from None
 

@@ -13,10 +13,7 @@ class ChatFormat:
 
     def prompt(self, request: Request) -> list[int]:
         tokens: list[int] = self._tokenizer.apply_chat_template(
-            [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ],
+            request.messages,
             chat_template=self._template,
             add_generation_prompt=True,
             enable_thinking=False,

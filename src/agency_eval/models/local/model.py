@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,9 @@ DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 class LocalModel:
     """A chat model from the Hugging Face hub or a folder."""
+
+    max_concurrency = 1
+    call_timeout = math.inf  # The first call downloads the model, and a thread can't be stopped.
 
     def __init__(self, model: str = DEFAULT_LOCAL_MODEL) -> None:
         if not all(map(importlib.util.find_spec, ("torch", "transformers"))):

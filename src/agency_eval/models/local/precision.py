@@ -70,7 +70,7 @@ class _WideningLinear(torch.nn.Module):
 
 @contextlib.contextmanager
 def token_by_token(model: Any) -> Iterator[None]:
-    """One token is bound by memory, not arithmetic, so widening would only slow it down."""
+    """Compute in bfloat16 for a while, as one token is bound by memory and not arithmetic."""
     layers = [module for module in model.modules() if isinstance(module, _WideningLinear)]
     for layer in layers:
         layer.exact = False

@@ -13,15 +13,16 @@ import distributed
 import msgspec
 
 from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
+from agency_eval.core.files import write_json
+from agency_eval.core.folders import all_files
 from agency_eval.core.messages import one_line
 from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent, CommandAgent
 from agency_eval.runs.cluster import remote
 from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
-from agency_eval.runs.execution.job import Job
-from agency_eval.runs.file_sets import all_files
+from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.plan import Plan
-from agency_eval.runs.writing import Outcome, clear_input, finish_input
+from agency_eval.runs.writing import Ending, clear_trial, finish_trial
 
 _PACKAGE = "agency-eval"
 _CONNECT_SECONDS = 10
@@ -94,28 +95,30 @@ class ClusterExecutor:
                 raise self._lost("it has no workers left")
         return self._parallel or max(1, self._threads)
 
-    async def run(self, job: Job) -> Outcome:
-        folder, files = Path(job.folder), None
-        if job.files:
-            seed = Path(job.files)
+    async def run(self, spec: TrialSpec) -> Ending:
+        files = None
+        if spec.files:
+            seed = Path(spec.files)
             files = await asyncio.to_thread(
                 pack, seed, (n for n in all_files(seed) if may_travel(seed, n))
             )
-        outcome: Outcome
+        ending: Ending
         try:
-            outcome, bundle = await self._submit(
+            ending, bundle = await self._submit(
                 remote.run_on_worker,
-                msgspec.structs.replace(job, folder=folder.name, files=None),
+                msgspec.structs.replace(
+                    spec, input_folder=Path(spec.input_folder).name, files=None
+                ),
                 files,
             )
         except distributed.KilledWorker:
-            outcome, bundle = Outcome(remote.LOST), None
+            ending, bundle = Ending(remote.LOST), None
         except AgencyEvalError as error:
             raise UnfinishedError(f"on a worker: {error}") from None
         except (Exception, distributed.client.FutureCancelledError) as error:
             raise self._lost(error) from None
-        _store(folder, job, outcome, bundle)
-        return outcome
+        _store(spec, ending, bundle)
+        return ending
 
     async def close(self) -> None:
         client, self._client = self._client, None
@@ -176,16 +179,22 @@ def _agent_plugin(plan: Plan) -> remote.AgentPlugin:
     return remote.AgentPlugin(agent, pack(root, names))
 
 
-def _store(folder: Path, job: Job, outcome: Outcome, bundle: bytes | None) -> None:
-    """Filled under another name first, so that a kill leaves the input whole or unfinished."""
-    arriving = folder.parent.parent / ".arriving"
+def _store(spec: TrialSpec, ending: Ending, bundle: bytes | None) -> None:
+    """Put a worker's files in the run, so that a kill leaves the trial whole or unfinished."""
+    input_folder = Path(spec.input_folder)
+    arriving = input_folder.parent.parent / ".arriving"
+    names = [layout.workdir(spec.number), layout.trial_folder(spec.number)]
     shutil.rmtree(arriving, ignore_errors=True)
-    for name in (layout.AGENT, layout.WORKDIR):
-        (arriving / name).mkdir(parents=True)
+    for name in names:
+        (arriving / name).mkdir(parents=True, exist_ok=True)
     if bundle is None:
-        (arriving / layout.INPUT).write_bytes(job.input_json.encode())
-        finish_input(arriving, None, outcome.error)
+        finish_trial(arriving, spec.number, None, ending.error)
     else:
         unpack(bundle, arriving)
-    clear_input(folder)
-    arriving.rename(folder)
+    clear_trial(input_folder, spec.number)
+    spec.folder.parent.mkdir(parents=True, exist_ok=True)
+    write_json(input_folder / layout.INPUT, spec.input)
+    for name in names if spec.number == 1 else names[1:]:
+        shutil.rmtree(input_folder / name, ignore_errors=True)
+        (arriving / name).rename(input_folder / name)
+    shutil.rmtree(arriving)

@@ -11,13 +11,13 @@ import distributed
 import msgspec
 
 from agency_eval.core.errors import InputError
+from agency_eval.core.folders import all_files
 from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent
 from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
-from agency_eval.runs.execution.job import Job
+from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.execution.pool import Pool
-from agency_eval.runs.file_sets import all_files
-from agency_eval.runs.writing import Outcome
+from agency_eval.runs.writing import Ending
 
 MAX_STARTS = 2
 LOST = f"its worker was lost {MAX_STARTS} times"
@@ -76,26 +76,28 @@ def start_agent(run_name: str) -> None:
     _plugin(run_name).pool()
 
 
-def run_on_worker(run_name: str, job: Job, files: bytes | None) -> tuple[Outcome, bytes | None]:
-    """`job.folder` is only a name here. Returns that folder's files, unless it was not run."""
+def run_on_worker(
+    run_name: str, spec: TrialSpec, files: bytes | None
+) -> tuple[Ending, bytes | None]:
+    """Run one trial, and return how it ended and its files. Its folder is only a name here."""
     # Dask restarts a lost task up to three times, by a setting that is the whole cluster's.
-    client, counter = distributed.get_client(), [run_name, job.folder]
+    client, counter = distributed.get_client(), [run_name, f"{spec.input_folder} {spec.number}"]
     starts = client.get_metadata(counter, 0)
     if starts >= MAX_STARTS:
-        return Outcome(LOST), None
+        return Ending(LOST), None
     client.set_metadata(counter, starts + 1)
 
     plugin = _plugin(run_name)
     with tempfile.TemporaryDirectory(dir=plugin.scratch, ignore_cleanup_errors=True) as scratch:
-        folder, seed = Path(scratch, layout.INPUTS, job.folder), Path(scratch, "files")
+        folder, seed = Path(scratch, layout.INPUTS, spec.input_folder), Path(scratch, "files")
         if files is not None:
             unpack(files, seed)
         here = msgspec.structs.replace(
-            job, folder=str(folder), files=None if files is None else str(seed)
+            spec, input_folder=str(folder), files=None if files is None else str(seed)
         )
-        outcome = plugin.pool().run(here)
+        ending = plugin.pool().run(here)
         try:
-            return outcome, pack(
+            return ending, pack(
                 folder,
                 (
                     name
@@ -104,7 +106,7 @@ def run_on_worker(run_name: str, job: Job, files: bytes | None) -> tuple[Outcome
                 ),
             )
         except InputError:
-            return Outcome("it left more files than can travel back", outcome.cost_usd), None
+            return Ending("it left more files than can travel back", ending.cost_usd), None
 
 
 def _plugin(run_name: str) -> AgentPlugin:

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from agency_eval.runs.agents import Agent
-from agency_eval.runs.execution.job import Job
+from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.execution.pool import Pool
-from agency_eval.runs.writing import Outcome
+from agency_eval.runs.writing import Ending
 
 
 class Executor(Protocol):
@@ -17,8 +17,8 @@ class Executor(Protocol):
     async def capacity(self) -> int:
         """How many inputs to have running now."""
 
-    async def run(self, job: Job) -> Outcome:
-        """Leaves the input's finished files in `job.folder`."""
+    async def run(self, spec: TrialSpec) -> Ending:
+        """Leaves the input's finished files in `spec.folder`."""
 
     async def close(self) -> None:
         """Ends whatever is still running."""
@@ -36,8 +36,8 @@ class LocalExecutor:
     async def capacity(self) -> int:
         return self._parallel
 
-    async def run(self, job: Job) -> Outcome:
-        return await asyncio.wrap_future(self._threads.submit(self._pool.run, job))
+    async def run(self, spec: TrialSpec) -> Ending:
+        return await asyncio.wrap_future(self._threads.submit(self._pool.run, spec))
 
     async def close(self) -> None:
         self._pool.close()

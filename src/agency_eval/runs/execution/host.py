@@ -13,10 +13,10 @@ from typing import Any
 from agency_eval.core import json_text
 from agency_eval.core.errors import AgencyEvalError, InputError
 from agency_eval.runs.agents import Agent, CommandAgent, check_program
-from agency_eval.runs.execution.job import Job, Ready
-from agency_eval.runs.execution.one_input import run_input
+from agency_eval.runs.execution.messages import Ready, TrialSpec
 from agency_eval.runs.execution.process import Abandoned, Supervisor
 from agency_eval.runs.execution.python_call import load_function
+from agency_eval.runs.execution.trial import run_trial
 
 Function = Callable[[Any], Any] | None
 
@@ -54,7 +54,9 @@ def _serve(connection: socket.socket, agent: Agent, function: Function) -> None:
         for line in lines:
             answer: object
             try:
-                answer = run_input(json_text.decode_as(line, Job), agent, function, supervisor)
+                answer = run_trial(
+                    json_text.decode_as(line, TrialSpec), agent, function, supervisor
+                )
             except (OSError, AgencyEvalError) as error:
                 answer = str(error)
             connection.sendall(json_text.encode(answer) + b"\n")

@@ -15,10 +15,9 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.messages import notice
-from agency_eval.runs import layout
 from agency_eval.runs.agents import Agent, PythonAgent
-from agency_eval.runs.execution.job import Job, Ready
-from agency_eval.runs.writing import Outcome, finish_input
+from agency_eval.runs.execution.messages import Ready, TrialSpec
+from agency_eval.runs.writing import Ending, finish_trial
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
 
 IMPORT_SECONDS = 300
@@ -52,18 +51,18 @@ class Pool:
             self._stop_host()
             self._start_host(msgspec.structs.replace(agent, import_once=False))
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, spec: TrialSpec) -> Ending:
         slot = self._take_slot()
-        reply = _exchange(slot, job)
+        reply = _exchange(slot, spec)
         if self._closed and not reply:
             raise UnfinishedError("the run was stopped.")
         if not reply:
-            outcome = Outcome("the process that watched the agent was killed")
-            Path(job.folder, layout.AGENT).mkdir(parents=True, exist_ok=True)
-            finish_input(Path(job.folder), None, outcome.error)
-            return outcome
+            ending = Ending("the process that watched the agent was killed")
+            spec.folder.mkdir(parents=True, exist_ok=True)
+            finish_trial(Path(spec.input_folder), spec.number, None, ending.error)
+            return ending
         self._idle.append(slot)
-        answer: Outcome | str = json_text.decode_as(reply, Outcome | str)  # type: ignore[arg-type]
+        answer: Ending | str = json_text.decode_as(reply, Ending | str)  # type: ignore[arg-type]
         if isinstance(answer, str):
             raise UnfinishedError(f"{answer} (Fix that, then go on with --resume.)")
         return answer

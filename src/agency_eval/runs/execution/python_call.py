@@ -18,11 +18,11 @@ from agency_eval.core.messages import nearest_hint
 from agency_eval.core.python_files import import_file
 from agency_eval.core.secrets import without_secrets
 from agency_eval.runs.agents import PythonAgent
-from agency_eval.runs.execution.job import Job
+from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.traces import recording, scope
 
 # Left by the agent's process if it ends in good order: empty, or the cause of the failure.
-ENDING = "agent/.ending"
+ENDING = ".ending"
 CWD_HINT = (
     "\nEach input runs in a folder of its own. Use --cwd to share one, "
     "or list what it needs in the input's `files`."
@@ -67,21 +67,23 @@ def load_function(agent: PythonAgent) -> Callable[[Any], Any]:
     return function  # type: ignore[no-any-return]
 
 
-def call_and_exit(load: Callable[[], Callable[[Any], Any]], job: Job, workdir: str) -> NoReturn:
+def call_and_exit(
+    load: Callable[[], Callable[[Any], Any]], spec: TrialSpec, workdir: str
+) -> NoReturn:
     """Never returns, and waits for no thread that the agent left behind."""
     process_id = os.getpid()
     try:
-        cause = _call(load, job, workdir)
+        cause = _call(load, spec, workdir)
         if os.getpid() == process_id:  # The agent may have forked.
             atexit._run_exitfuncs()
-            Path(job.folder, ENDING).write_bytes(cause.encode(errors="backslashreplace"))
+            (spec.folder / ENDING).write_bytes(cause.encode(errors="backslashreplace"))
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
         os._exit(0)
 
 
-def _call(load: Callable[[], Callable[[Any], Any]], job: Job, workdir: str) -> str:
+def _call(load: Callable[[], Callable[[Any], Any]], spec: TrialSpec, workdir: str) -> str:
     try:
         # The trace starts after the imports, so that they don't count as the input's time.
         statelog = os.environ.pop(scope.STATELOG_VARIABLE)
@@ -89,7 +91,7 @@ def _call(load: Callable[[], Callable[[Any], Any]], job: Job, workdir: str) -> s
         os.environ[scope.STATELOG_VARIABLE] = statelog
         os.chdir(workdir)
         scope.open_ambient_trace()
-        result = function(job.task)
+        result = function(spec.input.task)
         if inspect.isawaitable(result):
             import asyncio
 
@@ -100,7 +102,7 @@ def _call(load: Callable[[], Callable[[Any], Any]], job: Job, workdir: str) -> s
     except BaseException as error:
         traceback.print_exc()
         cause = describe(error)
-        if isinstance(error, FileNotFoundError) and not job.shared_cwd:
+        if isinstance(error, FileNotFoundError) and not spec.shared_cwd:
             cause += CWD_HINT
         return cause
 
@@ -117,6 +119,6 @@ def describe(error: BaseException) -> str:
 
 if __name__ == "__main__":
     _agent, _job, _workdir = json_text.decode_as(
-        sys.stdin.buffer.read(), tuple[PythonAgent, Job, str]
+        sys.stdin.buffer.read(), tuple[PythonAgent, TrialSpec, str]
     )
     call_and_exit(lambda: load_function(_agent), _job, _workdir)

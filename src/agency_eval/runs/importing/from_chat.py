@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from agency_eval.core.documents import convert
 from agency_eval.records import fields
-from agency_eval.runs.importing.imported import Imported, Line
+from agency_eval.runs.importing.imported import EventParts, Imported
 from agency_eval.traces.scope import TOP_THREAD
 from agency_eval.traces.spans.conventions import parsed
 
@@ -53,12 +53,12 @@ def from_chat(place: str, row: dict[str, Any]) -> Imported:
     )
 
 
-def _events(transcript: _Transcript) -> list[Line]:
+def _events(transcript: _Transcript) -> list[EventParts]:
     definitions = [
         tool.get("function", tool) for tool in transcript.tools or transcript.functions or ()
     ]
     offered = [{"name": fields.member(definition, "name")} for definition in definitions]
-    events: list[Line] = []
+    events: list[EventParts] = []
     news: list[dict[str, Any]] = []  # Not the whole history, which would grow with its square.
     unanswered: dict[str, dict[str, Any]] = {}
     for index, message in enumerate(transcript.messages):

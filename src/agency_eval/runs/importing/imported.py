@@ -11,23 +11,26 @@ from agency_eval.traces.scope import TOP_THREAD
 
 NO_TIME = EPOCH
 
-Line = tuple[str | None, str | None, dict[str, Any]]
+EventParts = tuple[str | None, str | None, dict[str, Any]]
 """An event's span id, its parent's, and its data."""
 
 
 class Imported(msgspec.Struct, kw_only=True):
     place: str
     id: Any = None
+    trial: Any = None
+    """Any label that tells the tries of one input apart."""
+    tags: list[str] = []
     task: Any = None
     goal: Any = None
     expected: Any = UNSET
     output: Any = UNSET
     error: str | None = None
-    events: list[Line] = []
+    events: list[EventParts] = []
     started: datetime = NO_TIME
     ended: datetime = NO_TIME
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[EventParts]:
         opening = [{"type": "agentStart"}, {"type": "threadCreated", "threadId": TOP_THREAD}]
         closing: list[dict[str, Any]] = [{"type": "agentEnd"}]
         if self.task is not None:

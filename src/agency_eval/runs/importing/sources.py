@@ -12,17 +12,18 @@ from msgspec import UNSET
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_lines
 from agency_eval.core.messages import one_line
-from agency_eval.core.rows import read_rows
-from agency_eval.core.tables import TABLE_SUFFIXES
+from agency_eval.core.tables import TABLE_SUFFIXES, read_rows
 from agency_eval.runs.importing.from_chat import from_chat
 from agency_eval.runs.importing.from_otlp import from_otlp
 from agency_eval.runs.importing.imported import Imported
+from agency_eval.suites.inputs import parse_tags
 
+_TRIAL_COLUMNS = ("trial", "epoch")
 _OTLP_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"(resourceSpans|batches)"')
 
 
 class Columns(msgspec.Struct, frozen=True):
-    """None means the usual name, and that the column may be absent."""
+    """The columns that the user named. None means the usual name, which may be absent."""
 
     id: str | None = None
     task: str | None = None
@@ -38,7 +39,9 @@ def read_source(path: StrPath, columns: Columns) -> Iterator[Imported]:
         yield from from_otlp(path)
         return
     names = {role: name or role for role, name in msgspec.structs.asdict(columns).items()}
-    for place, row in read_rows(path, [*names.values(), "input", "expected"]):
+    for place, row in read_rows(
+        path, [*names.values(), "input", "expected", *_TRIAL_COLUMNS, "tags", "category"]
+    ):
         if is_csv:
             row = {name: cell.strip() for name, cell in row.items()}
         is_chat = isinstance(row.get("messages"), list) and names["response"] not in row
@@ -59,6 +62,8 @@ def read_source(path: StrPath, columns: Columns) -> Iterator[Imported]:
             )
         imported.id, imported.goal = row.get(names["id"]), row.get(names["goal"])
         imported.expected = UNSET if row.get("expected") in (None, "") else row["expected"]
+        imported.trial = next((row[name] for name in _TRIAL_COLUMNS if name in row), None)
+        imported.tags = parse_tags(row.get("tags"), [row.get("category") or ""])
         yield imported
 
 

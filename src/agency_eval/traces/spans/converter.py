@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from agency_eval.core.clock import EPOCH
-from agency_eval.traces.recording import error_event
+from agency_eval.traces.events import error_event
 from agency_eval.traces.spans import conventions
 from agency_eval.traces.spans.conventions import Span
 

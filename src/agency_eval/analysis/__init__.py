@@ -1,0 +1,1 @@
+"""Pure functions from measurements to findings, decisions, rankings and calibration."""

@@ -1,0 +1,78 @@
+"""Measurements: all that concluding needs to know of two runs.
+
+A measurement belongs to an input, a trial and a measure, and is a number or the reason that there
+is none. They are nested in that order, here and in a stored verdict.
+"""
+
+from typing import Literal
+
+from agency_eval.checks.check import CheckResult
+from agency_eval.core.json_text import Stored
+
+PREFERENCE = "preference"
+PASSED = "passed"
+FailIf = Literal["worse", "not-better", "not-as-good"]
+
+
+class Missing(Stored, gc=False):
+    """Why a measurement has no value."""
+
+    reason: str
+
+
+Measurement = float | Missing
+
+
+class MeasuredTrial(Stored, omit_defaults=True):
+    """One trial's measurements. A trial is `missing` if it is lost or was never finished."""
+
+    trial: int
+    status: Literal["ok", "failed", "missing"]
+    error: str | None = None
+    checks: list[CheckResult] = []
+    values: dict[str, Measurement] = {}
+    """Each metric, and each amount that it used, by name."""
+
+    def passed(self, *, is_baseline: bool = False) -> bool | None:
+        """Say whether it finished and passed every check, or None if that is unknown.
+
+        A check that could not be made counts as failed, except on the baseline: there it would
+        make a failure of the candidate look like no change.
+        """
+        if self.status != "ok":
+            return None if self.status == "missing" else False
+        statuses = {result.status for result in self.checks}
+        if is_baseline and "unknown" in statuses and "failed" not in statuses:
+            return None
+        return statuses <= {"passed"}
+
+
+class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
+    """One input's trials on both sides."""
+
+    input_id: str
+    observation: str
+    """The same for duplicates of an input, which are not independent evidence."""
+    tags: list[str] = []
+    is_new: bool = False
+    """Whether only B was given this task, so that there is nothing to compare it with."""
+    a: list[MeasuredTrial]
+    b: list[MeasuredTrial]
+    preferences: list[Measurement] = []
+    """For each pair of trials: 1 if B won, -1 if A did, and 0 for a tie."""
+
+
+class Rules(Stored, kw_only=True):
+    """How measurements become a decision and a gate."""
+
+    alpha: float = 0.05
+    metrics: dict[str, Literal["higher", "lower"]] = {}
+    """Which way is better, for each of the user's metrics."""
+    max_increase: dict[str, float] = {}
+    allow_regressions: int | None = None
+    fail_if: FailIf | None = None
+    tolerance: float | None = None
+    not_compared: dict[str, str] = {}
+    """Why a measure can't be compared between these runs."""
+    looks: Literal["once", "until stopped", "until the end"] = "once"
+    """How the preferences were watched. `--stop-early` looks at them after every input."""

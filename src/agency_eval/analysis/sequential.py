@@ -1,0 +1,104 @@
+"""A test that stays valid however often it is looked at, and whenever it is stopped.
+
+Several bettors each stake a fixed share of their wealth on one side at every decided input. If the
+sides are equal, their mean wealth reaches 1 / alpha with probability at most alpha, ever (Ville).
+"""
+
+import math
+from collections.abc import Callable, Mapping
+
+_STAKES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7)
+_LOG_ODDS = [(math.log((1 + stake) / 2), math.log((1 - stake) / 2)) for stake in _STAKES]
+
+
+def p_value(wins_a: int, wins_b: int) -> float:
+    """Return the two-sided p-value of a lead, which holds whenever the count was stopped."""
+    return math.exp(min(0, -_log_wealth(wins_a, wins_b, 0.5)))
+
+
+def final_p_value(wins_a: int, wins_b: int, alpha: float) -> float:
+    """Return the p-value of a lead at the last input, when the test at `alpha` never stopped.
+
+    It is the chance that equal sides would have stopped the test, or ended with such a lead. So
+    what the early looks left of `alpha` is spent on a last one.
+    """
+    import numpy as np
+
+    # The chance of each count of wins for B, among the suites that have not stopped.
+    going, fewest, stopped = np.ones(1), 0, 0.0
+    for seen in range(1, wins_a + wins_b + 1):
+        going = np.convolve(going, [0.5, 0.5])
+        if p_value(fewest, seen - fewest) < alpha:
+            stopped, going, fewest = stopped + 2 * going[0], going[1:-1], fewest + 1
+    as_far = going[: max(0, min(wins_a, wins_b) - fewest + 1)].sum()
+    return min(1.0, float(stopped + 2 * as_far))
+
+
+def interval(wins_a: int, wins_b: int, alpha: float) -> tuple[float, float]:
+    """Return every win rate for B at whose odds the bettors would not have got rich."""
+
+    def lower(losses: int, wins: int) -> float:
+        if wins == 0:
+            return 0.0
+        return _last_true(
+            lambda rate: _log_wealth(losses, wins, rate) > -math.log(alpha),
+            0.0,
+            wins / (wins + losses),
+        )
+
+    return lower(wins_a, wins_b), 1 - lower(wins_b, wins_a)
+
+
+def rules_out(net_wins: Mapping[float, int], mean: float, alpha: float) -> bool:
+    """Say whether B's net share of wins is shown to be above `mean`, with ties included.
+
+    `net_wins` counts the inputs with each net share, from -1 to 1. Only the bettors on B play.
+    """
+    if mean <= -1:
+        return True
+    wealths = [
+        sum(
+            count * math.log1p(stake * (net - mean) / (1 + mean)) for net, count in net_wins.items()
+        )
+        for stake in _STAKES
+    ]
+    return _log_mean_exp(wealths) > math.log(2 / alpha)
+
+
+def net_interval(net_wins: Mapping[float, int], alpha: float) -> tuple[float, float]:
+    """Return the interval of B's net share of wins that `rules_out` leaves."""
+    mirrored = {-net: count for net, count in net_wins.items()}
+    low = _last_true(lambda mean: rules_out(net_wins, mean, alpha), -1.0, 1.0)
+    return low, -_last_true(lambda mean: rules_out(mirrored, mean, alpha), -1.0, 1.0)
+
+
+def could_decide_within(results: int, wins_a: int, wins_b: int, alpha: float) -> bool:
+    """Say whether the test would be decided if the leader won the next `results` inputs."""
+    fewer, more = sorted((wins_a, wins_b))
+    return p_value(fewer, more + results) < alpha
+
+
+def _log_wealth(wins_a: int, wins_b: int, rate_b: float) -> float:
+    fewer, more = sorted((wins_a, wins_b))
+    terms = [
+        term
+        for won, lost in _LOG_ODDS
+        for term in (more * won + fewer * lost, more * lost + fewer * won)
+    ]
+    mixture = _log_mean_exp(terms)
+    if rate_b == 0.5:  # Exactly the same whichever side is called A.
+        return mixture + (wins_a + wins_b) * math.log(2)
+    return mixture - wins_b * math.log(rate_b) - wins_a * math.log1p(-rate_b)
+
+
+def _log_mean_exp(terms: list[float]) -> float:
+    # SciPy's logsumexp takes fifty times as long on a short list, and this runs for each input.
+    peak = max(terms)
+    return peak + math.log(sum(math.exp(term - peak) for term in terms) / len(terms))
+
+
+def _last_true(holds: Callable[[float], bool], low: float, high: float) -> float:
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low

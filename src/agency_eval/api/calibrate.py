@@ -1,0 +1,103 @@
+"""`agency eval calibrate`."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import msgspec
+
+from agency_eval.analysis.agreement import measure_agreement
+from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.core.clock import timestamp
+from agency_eval.core.files import StrPath
+from agency_eval.core.messages import Progress
+from agency_eval.judges.judge import Judge, JudgeOptions, Question, judge_settings
+from agency_eval.judges.labels import LabelledPair, load_labels
+from agency_eval.judges.samples import IDENTICAL, Preference
+from agency_eval.models.budget import Budget
+from agency_eval.models.protocol import CallError, Model
+from agency_eval.results.kinds import Calibration, JudgeCalibration
+
+
+@command
+def calibrate(
+    labels: StrPath,
+    *,
+    judge: str | Model | Sequence[str | Model] | None = None,
+    out: StrPath | None = None,
+    on_progress: Progress | None = None,
+    **options: Unpack[JudgeOptions],
+) -> Job[Calibration]:
+    """Measure one judge, or several, against labelled pairs.
+
+    Args:
+        labels: A table of pairs, each with `goal`, `a`, `b` and `label`.
+        judge: `PROVIDER:MODEL` or a model of your own, or a list of either.
+        out: Where to write the result, if anywhere.
+        on_progress: Called with the number of pairs judged, and their total.
+        options: The judges' other settings, named as their flags are. They share one budget.
+
+    Example:
+        calibrate("labels.jsonl", judge="openai:gpt-6-luna").judges[0].agreement
+    """
+    check_result_path(out, [labels, options.get("judge_instructions")])
+    pairs, settings = load_labels(labels), judge_settings(None, options)
+    models = judge if isinstance(judge, Sequence) and not isinstance(judge, str) else [judge]
+    budget = Budget(settings.max_calls, settings.max_cost)
+    judges = [Judge(model, settings, explain=False, budget=budget) for model in models or [None]]
+    job = _Calibrating(os.fspath(labels), pairs, judges)
+    job.out, job.on_progress = out, on_progress
+    return job
+
+
+calibrate_async = async_twin(calibrate)
+
+
+class _JudgedLabel(msgspec.Struct):
+    """One labelled pair for one judge, as an item for the driver."""
+
+    judge: Judge
+    pair: LabelledPair
+    turn: int
+    answer: Preference | CallError | None = None
+
+    @property
+    def needs_judge(self) -> bool:
+        return self.pair.a != self.pair.b
+
+    def questions(self) -> list[Question[Preference]]:
+        judge, pair = self.judge, self.pair
+        return [judge.preference(pair.assignment, pair.a, pair.b, judge.orders(self.turn))]
+
+    def count(self, answers: list[Any]) -> None:
+        self.answer = answers[0] if answers else Preference("tie", 100, 0, IDENTICAL)
+
+
+class _Calibrating(Job[Calibration]):
+    def __init__(self, source: str, pairs: list[LabelledPair], judges: list[Judge]) -> None:
+        self._source, self.judges = source, judges
+        self._by_judge = [
+            [_JudgedLabel(judge, pair, turn) for turn, pair in enumerate(pairs)] for judge in judges
+        ]
+        self.batches = [[item] for items in self._by_judge for item in items]
+
+    def conclude(self) -> Calibration:
+        return Calibration(
+            generated_at=timestamp(),
+            source=self._source,
+            pairs=len(self._by_judge[0]),
+            alpha=self.judges[0].settings.alpha,
+            judges=list(map(_calibration, self.judges, self._by_judge)),
+        )
+
+
+def _calibration(judge: Judge, items: list[_JudgedLabel]) -> JudgeCalibration:
+    judged = [(item.pair, item.answer) for item in items if isinstance(item.answer, Preference)]
+    agreement = measure_agreement(judged, judge.settings.confidence_threshold, judge.settings.alpha)
+    return JudgeCalibration(
+        **msgspec.structs.asdict(agreement),
+        judge=judge.name,
+        usage=judge.session.usage,
+        stopped=judge.session.stopped,
+        failed={i.pair.id: str(i.answer) for i in items if isinstance(i.answer, CallError)},
+    )

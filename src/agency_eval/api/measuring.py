@@ -1,0 +1,171 @@
+"""Measuring trials: all that needs no model. Every command that reads trials comes through here."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+from msgspec import UNSET
+
+from agency_eval.analysis.measurements import MeasuredTrial, Measurement, Missing
+from agency_eval.checks.applying import apply_check, unmade
+from agency_eval.checks.check import Check, CheckResult, Metric, MissingData, Subject
+from agency_eval.checks.python import metric_value, refusal_of_stored
+from agency_eval.checks.resources import RESOURCES
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
+from agency_eval.core.json_text import value_text
+from agency_eval.core.messages import first_line
+from agency_eval.judges.prompts import Assignment
+from agency_eval.judges.showing import Shown, shown_of
+from agency_eval.records.transcript import Transcript
+from agency_eval.results.verdicts import Side
+from agency_eval.runs.reading import NO_RESPONSE, Run, Trial, trial_in_file
+from agency_eval.suites.inputs import Input, digest, same_task
+
+NOT_RECORDED = Missing("not recorded")
+_FAILED = Missing("the agent failed")
+_ADVICE = "pass the suite as --inputs"
+
+
+class SeenTrial(msgspec.Struct):
+    """What is kept of a trial once it is measured and its transcript is dropped."""
+
+    measured: MeasuredTrial
+    side: Side
+    task: str | None = None
+    """The input that the agent recorded."""
+    has_llm_calls: bool = False
+    shown: Shown | None = None
+
+
+class InputTrials(msgspec.Struct):
+    """One input of one record or run, with its trials."""
+
+    input: Input
+    trials: list[Trial]
+    is_trusted: bool
+    """Whether `input` comes from the user's suite, and not from a run."""
+
+
+def measure_trial(
+    trial: Trial, item: Input, *, is_trusted: bool, reload: Callable[[], Trial] | None = None
+) -> SeenTrial:
+    """Make an input's checks and metrics on one trial, and read what it used.
+
+    With `reload`, nothing large is kept for the judge: it is read again when it is needed.
+    """
+    status, error = trial.status, trial.error
+    if trial.lacks_response(item):
+        status, error = "failed", NO_RESPONSE
+    checks = check_trial(trial, item, item.checks, is_trusted=is_trusted)
+    measured = MeasuredTrial(trial.number, status, first_line(error) or None, checks)
+    side = Side(path=trial.path or UNSET, status=status, checks=checks or UNSET)
+    if error is not None:
+        side.error_message = error
+    if (transcript := trial.transcript) is None:
+        return SeenTrial(measured, side)
+    side.response, side.truncated = transcript.response, transcript.is_truncated or UNSET
+    for metric in item.metrics:
+        subject = Subject(transcript, item.expected)
+        found = _metric(metric, subject, is_trusted) if status == "ok" else _FAILED
+        measured.values[metric.name] = found
+    measured.values |= _resources(transcript)
+    load = None if reload is None else lambda: reload().transcript
+    has_llm_calls = transcript.record.metrics["llmCalls"] > 0
+    return SeenTrial(measured, side, transcript.task, has_llm_calls, shown_of(transcript, load))
+
+
+def measure_trials(run: Run, item: Input, *, is_trusted: bool) -> list[SeenTrial]:
+    """Measure every trial that a run has of an input."""
+    return [
+        measure_trial(
+            trial,
+            item,
+            is_trusted=is_trusted,
+            reload=functools.partial(run.trial, item.id, trial.number),
+        )
+        for trial in run.trials(item.id)
+    ]
+
+
+def check_trial(
+    trial: Trial, item: Input, checks: Sequence[Check], *, is_trusted: bool
+) -> list[CheckResult]:
+    """Make checks on one trial. If the agent failed, so do they all."""
+    cause = first_line(trial.error)
+    if trial.status == "failed":
+        detail = f"the agent failed: {cause}"
+        return [CheckResult(check.label, "failed", detail, check.critical) for check in checks]
+    if trial.transcript is None:
+        return [unmade(check, cause) for check in checks]
+    subject = Subject(trial.transcript, item.expected)
+    return [
+        unmade(check, f"{refusal}; {_ADVICE}")
+        if not is_trusted and (refusal := refusal_of_stored(check.python))
+        else apply_check(check, subject)
+        for check in checks
+    ]
+
+
+def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
+    """Yield the inputs of a run, or the one of a record or a statelog, each with its trials."""
+    if not os.path.isdir(source):
+        if suite is not None:
+            raise InputError("--inputs is for a run directory. Drop it.")
+        yield InputTrials(Input(id=os.path.basename(source)), [trial_in_file(source)], False)
+        return
+    run = Run(source)
+    current_suite = load_current_suite(suite, [run])
+    for input_id in run.inputs | dict(current_suite):
+        current, stored = current_suite.get(input_id), run.inputs.get(input_id)
+        if current and stored and not same_task(stored.input, current):
+            trials = [Trial("missing", error="its task or its files have changed since this run")]
+        else:
+            trials = run.trials(input_id)
+        yield InputTrials(current or run.inputs[input_id].input, trials, current is not None)
+
+
+def load_current_suite(suite: StrPath | None, runs: Sequence[Run]) -> Mapping[str, Input]:
+    """Load the suite that `--inputs` names, by id. It must have an input of the runs."""
+    if suite is None:
+        return {}
+    from agency_eval.suites.loading import load_suite
+
+    inputs = {item.id: item for item in load_suite(suite)}
+    if not any(input_id in inputs for run in runs for input_id in run.inputs):
+        raise InputError(
+            f"{suite}: has no input of {' or '.join(run.path for run in runs)}. Its first id is "
+            f"{next(iter(inputs))!r}, and the run's is {next(iter(runs[0].inputs))!r}. "
+            "Name the suite that was run, or give the inputs the same ids."
+        )
+    return inputs
+
+
+def assignment_of(item: Input, goal: str, recorded_task: str | None = None) -> Assignment:
+    """Gather what the judge is told of an input. An import may have only a recorded task."""
+    task = recorded_task if item.task is None else value_text(item.task)
+    return Assignment(goal, task, None if item.expected is UNSET else value_text(item.expected))
+
+
+def observation_of(item: Input, assignment: Assignment) -> str:
+    """Make a key that inputs with the same task, goal and files share, as they count as one."""
+    return digest(assignment.task or item.id, assignment.goal, item.files_digest or item.files)[:16]
+
+
+def _metric(metric: Metric, subject: Subject, is_trusted: bool) -> Measurement:
+    if not is_trusted and (refusal := refusal_of_stored(metric.python)):
+        return Missing(f"{refusal}; {_ADVICE}")
+    try:
+        return metric_value(metric, subject)
+    except MissingData as missing:
+        return Missing(str(missing))
+
+
+def _resources(transcript: Transcript) -> dict[str, Measurement]:
+    made_no_call = transcript.is_traced and not transcript.record.metrics["llmCalls"]
+    values: dict[str, Measurement] = {}
+    for name, resource in RESOURCES.items():
+        amount = 0 if made_no_call and resource.is_from_llm_calls else resource.read(transcript)
+        values[name] = NOT_RECORDED if amount is None else amount
+    return values

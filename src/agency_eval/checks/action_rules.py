@@ -1,0 +1,144 @@
+"""Checks on what the agent did. A rule returns None for a pass, or says what happened instead."""
+
+import math
+from typing import Any
+
+from msgspec import UNSET
+
+from agency_eval.checks.check import (
+    CountedToolPattern,
+    InterruptPattern,
+    MissingData,
+    Subject,
+    ToolPattern,
+)
+from agency_eval.checks.output_rules import same_json
+from agency_eval.core import json_text
+from agency_eval.core.messages import counted, one_line
+from agency_eval.records.steps import ToolCall
+from agency_eval.records.transcript import Transcript
+
+_CALLS_SHOWN = 12
+
+
+def tool_called(wanted: str | CountedToolPattern, subject: Subject) -> str | None:
+    if isinstance(wanted, str):
+        if subject.transcript.has_run(wanted):
+            return None
+        wanted = CountedToolPattern(wanted)
+    calls = _calls(subject.transcript, wanted.name)
+    count = len(_matching(wanted, calls))
+    if wanted.times is not None:
+        least, most = wanted.times, float(wanted.times)
+    else:
+        most = math.inf if wanted.max_times is None else wanted.max_times
+        least = int(wanted.max_times is None) if wanted.min_times is None else wanted.min_times
+    if least <= count <= most:
+        return None
+    return f"{counted(count, 'matching call')}; {_listing(calls, wanted)}"
+
+
+def tool_not_called(unwanted: str | ToolPattern, subject: Subject) -> str | None:
+    pattern = ToolPattern(unwanted) if isinstance(unwanted, str) else unwanted
+    found = _matching(pattern, _calls(subject.transcript, pattern.name))
+    return _listing(found, ToolPattern(pattern.name, {})) if found else None
+
+
+def tool_order(names: list[str], subject: Subject) -> str | None:
+    calls = _calls(subject.transcript, *names)
+    remaining = (call.name for call in calls)
+    return None if all(name in remaining for name in names) else _listing(calls, None)
+
+
+def _require_trace(transcript: Transcript) -> None:
+    if not transcript.is_traced:
+        raise MissingData("the agent's calls were not traced")
+
+
+def _calls(transcript: Transcript, *tools: str) -> list[ToolCall]:
+    """Return the calls of every tool, provided that those of `tools` can all be seen."""
+    _require_trace(transcript)
+    if transcript.may_hide_calls_of(*tools):
+        raise MissingData(
+            "the record doesn't hold the model's tool requests, and its trace is gone"
+        )
+    return transcript.tool_calls
+
+
+def _matching(pattern: ToolPattern, calls: list[ToolCall]) -> list[ToolCall]:
+    named = [call for call in calls if call.name == pattern.name]
+    if not pattern.args:
+        return named
+    if any(call.args is UNSET or call.args is None for call in named):
+        raise MissingData(
+            f"the whole arguments of {pattern.name} are not in the trace, or it is gone"
+        )
+    return [call for call in named if _among(pattern.args, call.args)]
+
+
+def _among(wanted: Any, actual: Any) -> bool:
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        return all(key in actual and _among(value, actual[key]) for key, value in wanted.items())
+    return same_json(wanted, actual)
+
+
+def _listing(calls: list[ToolCall], pattern: ToolPattern | None) -> str:
+    def shown(call: ToolCall) -> str:
+        has_args = pattern and pattern.args is not None and pattern.name == call.name
+        if has_args and call.args is not UNSET:
+            return f"{call.name}({one_line(json_text.encode(call.args).decode())})"
+        return call.name
+
+    more = f" and {len(calls) - _CALLS_SHOWN} more" if len(calls) > _CALLS_SHOWN else ""
+    names = ", ".join(map(shown, calls[:_CALLS_SHOWN]))
+    return f"it called {names}{more}" if calls else "no tool was called"
+
+
+def no_errors(_: bool, subject: Subject) -> str | None:
+    if not (errors := subject.transcript.record.errors):
+        return None
+    first = one_line(f"{errors[0].get('errorType')}: {errors[0].get('message')}", 200)
+    return f"{counted(len(errors), 'error')}, starting with {first}"
+
+
+def no_unfinished_tools(_: bool, subject: Subject) -> str | None:
+    _require_trace(subject.transcript)
+    names = [str(call.get("tool")) for call in subject.transcript.record.incomplete]
+    return f"never finished: {one_line(', '.join(names), 200)}" if names else None
+
+
+def interrupt(wanted: str | InterruptPattern, subject: Subject) -> str | None:
+    pattern = InterruptPattern(kind=wanted) if isinstance(wanted, str) else wanted
+    raised = subject.transcript.record.interrupts
+    for entry in raised:
+        if (
+            pattern.kind in (None, entry.get("kind"))
+            and pattern.outcome in (None, entry.get("outcome"))
+            and (pattern.message or "") in str(entry.get("message") or "")
+        ):
+            return None
+    seen = (f"{e.get('kind')} {e.get('message')!r} ({e.get('outcome')})" for e in raised)
+    return f"it raised {one_line(', '.join(seen), 300)}" if raised else "no interrupt was raised"
+
+
+def max_cost_usd(limit: float, subject: Subject) -> str | None:
+    return _within(limit, subject.transcript.cost_usd, "cost", "it cost ${:g}")
+
+
+def max_tokens(limit: int, subject: Subject) -> str | None:
+    return _within(limit, subject.transcript.tokens, "token count", "it used {:,} tokens")
+
+
+def max_llm_calls(limit: int, subject: Subject) -> str | None:
+    _require_trace(subject.transcript)
+    return _within(limit, subject.transcript.record.metrics["llmCalls"], "count", "it made {:,}")
+
+
+def max_duration_ms(limit: float, subject: Subject) -> str | None:
+    return _within(limit, subject.transcript.duration_ms, "duration", "it took {:,} ms")
+
+
+def _within(limit: float, amount: float | None, what: str, too_much: str) -> str | None:
+    if amount is None:
+        raise MissingData(f"no {what} was recorded, or only for some calls")
+    return None if round(amount, 12) <= limit else too_much.format(amount)

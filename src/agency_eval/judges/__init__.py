@@ -1,0 +1,1 @@
+"""Asking a model to prefer or to rate: prompts, replies and samples."""

@@ -1,0 +1,238 @@
+"""A judge: planning the calls of a question, and then sending or estimating them."""
+
+import asyncio
+import contextlib
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, Literal, TypedDict, TypeVar
+
+import msgspec
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import UnfinishedError
+from agency_eval.core.files import StrPath, read_text
+from agency_eval.core.settings import Settings, load_settings
+from agency_eval.judges import prompts
+from agency_eval.judges.prompts import Assignment
+from agency_eval.judges.replies import Grade, Parsed, ScaleWatch, Vote, read_reply
+from agency_eval.judges.samples import (
+    Order,
+    Preference,
+    Sample,
+    combine_odds,
+    combine_votes,
+    sample_of,
+)
+from agency_eval.models.budget import Budget
+from agency_eval.models.protocol import CallError, Model, Request
+from agency_eval.models.selection import select_model
+from agency_eval.models.session import Call, Session
+
+# A wrong scale stops a job after this many replies, and is looked for again at its end.
+_REPLIES_TO_SHOW_A_SCALE = 60
+
+
+class JudgeOptions(TypedDict, total=False):
+    """The keywords that set up a judge. One that is left out, or None, comes from the settings."""
+
+    judge_options: Mapping[str, Any] | None
+    judge_instructions: StrPath | None
+    concurrency: int | None
+    call_timeout: float | None
+    cache: bool | None
+    max_calls: int | None
+    max_cost: float | None
+    samples: int | None
+    confidence_threshold: int | None
+    margin_threshold: int | None
+    position_bias: Literal["swap", "none"] | None
+    alpha: float | None
+
+
+class Score(msgspec.Struct):
+    """The judge's rating of one response, from 0 to 100."""
+
+    score: float
+    reasoning: str
+
+
+Answer = TypeVar("Answer", Preference, Score)
+
+
+class Question(msgspec.Struct, Generic[Answer]):
+    """The calls that one answer needs, planned but not sent."""
+
+    judge: "Judge"
+    calls: list[Call[Any]]
+    combine: Callable[[list[Any]], Answer]
+    """Makes the answer from each call's reply or CallError."""
+    explanation: Callable[[Answer | None], Request] | None = None
+    """The further request for a reason, where the replies hold none."""
+
+
+class Judge:
+    """A model that prefers and rates. Making one loads nothing; ask it with its session open."""
+
+    def __init__(
+        self,
+        model: str | Model | None,
+        settings: Settings,
+        *,
+        explain: bool = True,
+        budget: Budget | None = None,
+    ) -> None:
+        """Without `explain`, a model that gives probabilities writes no reason for its answers."""
+        path = settings.judge_instructions
+        self.settings = settings
+        self._instructions = read_text(path).strip() if path else None
+        self._explain = explain
+        if model is None or isinstance(model, str):
+            model = select_model(model or settings.judge, settings.judge_options)
+        self.name = model.name
+        self.session = Session(model, settings, budget)
+        self._scale = ScaleWatch()
+        # One call at a time, a question's calls stay together, as they share a prompt's start.
+        self._turn = asyncio.Lock() if self.session.concurrency == 1 else contextlib.nullcontext()
+
+    def orders(self, turn: int = 0, samples: int | None = None) -> list[Order]:
+        """List the order of each sample. A single one alternates by `turn`, from pair to pair."""
+        count = samples or self.settings.samples
+        if self.settings.position_bias == "none":
+            return ["AB"] * count
+        return ["BA" if index % 2 else "AB" for index in (range(count) if count > 1 else [turn])]
+
+    def preference(
+        self, assignment: Assignment, a: str | None, b: str | None, orders: Sequence[Order]
+    ) -> Question[Preference]:
+        """Plan the question of which of two responses is better."""
+        # AB is last, so the reason, which uses the user's letters, goes on from its prompt.
+        sides: dict[Order, tuple[str | None, str | None]] = {"BA": (b, a), "AB": (a, b)}
+        shown = {
+            order: prompts.PairPrompt(self._instructions, assignment, *sides[order])
+            for order in sides
+            if order in (*orders, "AB")
+        }
+        if not self.session.abilities.choose:
+            requests = {order: prompt.for_vote() for order, prompt in shown.items()}
+            # Numbered within each order, so that swapping the runs still hits the cache.
+            calls = [
+                _reply_call(requests[order], Vote, orders[:index].count(order))
+                for index, order in enumerate(orders)
+            ]
+            return Question(self, calls, lambda votes: _from_votes(votes, orders))
+        asked = [order for order in shown if order in orders]
+        return Question(
+            self,
+            [_choice_call(shown[order].for_choice(), prompts.SIDE_CHOICES) for order in asked],
+            lambda replies: _from_odds(_all_arrived(replies), asked),
+            lambda answer: shown["AB"].for_reason(answer.winner if answer else "tie"),
+        )
+
+    def score(
+        self, assignment: Assignment, response: str | None, criterion: str | None, samples: int = 1
+    ) -> Question[Score]:
+        """Plan the question of how well a response meets a criterion, or else its goal."""
+        prompt = prompts.RatingPrompt(self._instructions, assignment, response, criterion)
+        if not self.session.abilities.choose:
+            request = prompt.for_score()
+            calls = [_reply_call(request, Grade, number) for number in range(samples)]
+            return Question(self, calls, lambda grades: _from_grades(_all_arrived(grades)))
+        return Question(
+            self,
+            [_choice_call(prompt.for_choice(), prompts.GRADE_CHOICES)],
+            lambda replies: _expected_grade(_all_arrived(replies)[0]),
+            lambda answer: prompt.for_reason(answer.score if answer else 50),
+        )
+
+    async def ask(self, question: Question[Answer]) -> Answer:
+        """Send a question's calls. Raises CallError if it fails, and StopError if the job must."""
+        async with self._turn:
+            # Every call runs to its end even if another fails, since it may already be paid for.
+            sent = map(self.session.send, question.calls)
+            replies = await asyncio.gather(*sent, return_exceptions=True)
+            for reply in replies:
+                if isinstance(reply, BaseException) and not isinstance(reply, CallError):
+                    raise reply
+                self._scale.see(reply)
+            self.check_scale(_REPLIES_TO_SHOW_A_SCALE)
+            answer = question.combine(replies)
+            if self._explain and question.explanation:
+                request = question.explanation(answer)
+                sentence = await self.session.send(Call(request, str))
+                answer.reasoning = f"{answer.reasoning} {request.opening} {sentence}".strip()
+        return answer
+
+    def estimate(self, question: Question[Answer]) -> None:
+        """Add what a question would spend to the session's usage, and send nothing."""
+        replies = list(map(self.session.estimate, question.calls))
+        if self._explain and question.explanation:
+            answer = None if None in replies else question.combine(replies)
+            self.session.estimate(Call(question.explanation(answer), str))
+
+    def check_scale(self, fewest_replies: int = 1) -> None:
+        """Raise UnfinishedError if the replies so far are not on the scale that was asked for."""
+        if problem := self._scale.problem(fewest_replies):
+            raise UnfinishedError(
+                f"{self.name} can't be relied on: {problem}. Tell it to answer from 0 to 100 in "
+                "--judge-instructions, or use another --judge."
+            )
+
+
+def judge_settings(model: object, options: JudgeOptions) -> Settings:
+    """Merge a command's keywords with the environment and the project's settings."""
+    return load_settings({**options, "judge": model if isinstance(model, str) else None})
+
+
+def _reply_call(request: Request, kind: type[Parsed], sample: int) -> Call[Parsed]:
+    return Call(request, lambda text: read_reply(text, kind, request.user), sample)
+
+
+def _choice_call(request: Request, choices: tuple[str, ...]) -> Call[dict[str, float]]:
+    def parse(text: str) -> dict[str, float]:
+        log_probabilities = json_text.decode_as(text, dict[str, float])
+        if log_probabilities.keys() != set(choices):
+            raise ValueError(f"it must give the log-probability of each of {choices}")
+        return log_probabilities
+
+    return Call(request, parse, choices=choices)
+
+
+def _all_arrived(replies: list[Any]) -> list[Any]:
+    for reply in replies:
+        if isinstance(reply, CallError):
+            raise reply
+    return replies
+
+
+def _from_votes(votes: list[Vote | CallError], orders: Sequence[Order]) -> Preference:
+    return combine_votes(
+        [
+            Sample(None, 0, "", order, error=str(vote))
+            if isinstance(vote, CallError)
+            else sample_of(vote, order)
+            for vote, order in zip(votes, orders, strict=True)
+        ]
+    )
+
+
+def _from_odds(replies: list[dict[str, float]], orders: Sequence[Order]) -> Preference:
+    return combine_odds(
+        {
+            order: reply[f" {order[0]}"] - reply[f" {order[1]}"]
+            for order, reply in zip(orders, replies, strict=True)
+        }
+    )
+
+
+def _from_grades(grades: list[Grade]) -> Score:
+    mean = statistics.fmean(grade.score for grade in grades)
+    nearest = min(grades, key=lambda grade: abs(grade.score - mean))
+    return Score(round(mean, 6), nearest.explanation)
+
+
+def _expected_grade(log_probabilities: dict[str, float]) -> Score:
+    highest = max(log_probabilities.values())
+    weights = [math.exp(log_probabilities[grade] - highest) for grade in prompts.GRADE_CHOICES]
+    expected = statistics.fmean(range(len(weights)), weights)
+    return Score(round(100 * expected / (len(weights) - 1), 2), "")

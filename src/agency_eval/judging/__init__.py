@@ -1,1 +1,0 @@
-"""Prompts, samples, verdicts, gates, scores, ranks and calibration."""

@@ -1,0 +1,169 @@
+"""The steps of a transcript, rebuilt from a statelog or, failing that, from a record."""
+
+import contextlib
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET
+
+from agency_eval.core import json_text
+from agency_eval.core.files import StrPath
+from agency_eval.records import fields
+from agency_eval.records.record import StatelogEvalRecord
+from agency_eval.traces.events import Event
+from agency_eval.traces.reader import read_events
+
+
+class ToolCall(msgspec.Struct, kw_only=True):
+    """One call of a tool. Times are in milliseconds from the start of the trace."""
+
+    name: str
+    args: Any
+    """The arguments, or UNSET when only a shortened preview of them is left."""
+    state: Literal["requested", "unfinished", "succeeded", "failed"]
+    """A call is "requested" when the model asked for it and no run of it was recorded."""
+    result: Any = None
+    error: str | None = None
+    args_preview: str | None = None
+    start_ms: float = 0
+    end_ms: float = 0
+
+
+class LlmCall(msgspec.Struct, kw_only=True):
+    """One finished call of a model."""
+
+    model: str
+    tokens_in: float | None
+    tokens_out: float | None
+    start_ms: float
+    end_ms: float
+
+
+Step = ToolCall | LlmCall
+
+
+def steps_in_log(path: StrPath, trace_id: str) -> list[Step]:
+    """Read the steps whole. Raises ValueError if the log holds another trace."""
+    reader, start = _LogReader(), None
+    for _, event in read_events(path, []):
+        if event.trace_id != trace_id:
+            raise ValueError("the log holds another trace")
+        start = start or event.data.timestamp
+        reader.add(event, round((event.data.timestamp - start).total_seconds() * 1000))
+    return _without_answered_requests(reader.steps)
+
+
+def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
+    """Rebuild the steps from a record, which has only previews, and no tool requests."""
+    ends = {e.get("spanId"): e for e in record.events if e.get("kind") == "tool_end"}
+    steps: list[Step] = []
+    for event in record.events:
+        at = event.get("tMs", 0)
+        if event.get("kind") == "llm":
+            steps.append(
+                LlmCall(
+                    model=event.get("model") or "",
+                    tokens_in=event.get("tokensIn"),
+                    tokens_out=event.get("tokensOut"),
+                    start_ms=max(0, at - (event.get("durationMs") or 0)),
+                    end_ms=at,
+                )
+            )
+        elif event.get("kind") == "tool_start":
+            preview = event.get("argsPreview", "")
+            call = ToolCall(
+                name=event.get("tool", ""),
+                args=UNSET if preview.endswith("…") else _parsed(preview),
+                args_preview=preview,
+                state="unfinished",
+                start_ms=at,
+                end_ms=at,
+            )
+            if event.get("spanId") and (end := ends.get(event["spanId"])):
+                _finish(call, end.get("tMs", at), end.get("outputPreview"), end.get("error"))
+            steps.append(call)
+    return steps
+
+
+class _LogReader:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._running: dict[str | None, ToolCall] = {}
+
+    def add(self, event: Event, at: int) -> None:
+        data = event.data
+        if data.type == "toolCallStart":
+            self._running[event.span_id] = self._start(data.tool_name, data.args, at)
+        elif data.type == "toolCall":
+            call = self._running.pop(event.span_id, None)
+            call = call or self._start(data.tool_name, data.args, at)
+            _finish(call, at, json_text.decode(data.output), None)
+        elif data.type == "error" and data.error_type == "toolError":
+            if call := self._running.pop(event.span_id, None):
+                _finish(call, at, None, fields.text(data.message) or "")
+        elif data.type == "promptCompletion":
+            self._add_completion(event, at)
+
+    def _start(self, name: Any, args: msgspec.Raw, at: int) -> ToolCall:
+        call = _new_call(name, json_text.decode(args), "unfinished", at)
+        self.steps.append(call)
+        return call
+
+    def _add_completion(self, event: Event, at: int) -> None:
+        data = event.data
+        self.steps.append(
+            LlmCall(
+                model=fields.model_name(data.model),
+                tokens_in=fields.number(fields.member(data.usage, "inputTokens")),
+                tokens_out=fields.number(fields.member(data.usage, "outputTokens")),
+                start_ms=max(0, at - (fields.number(data.time_taken) or 0)),
+                end_ms=at,
+            )
+        )
+        requests = fields.member(json_text.decode(data.completion), "toolCalls")
+        for request in requests if isinstance(requests, list) else ():
+            call = fields.member(request, "function") or request
+            name, args = fields.member(call, "name"), fields.member(call, "arguments")
+            self.steps.append(_new_call(name, args, "requested", at))
+
+
+def _new_call(name: Any, args: Any, state: Literal["requested", "unfinished"], at: int) -> ToolCall:
+    return ToolCall(
+        name=fields.text(name) or "", args=_parsed(args), state=state, start_ms=at, end_ms=at
+    )
+
+
+def _finish(call: ToolCall, at: float, result: Any, error: str | None) -> None:
+    call.state = "succeeded" if error is None else "failed"
+    call.end_ms, call.result, call.error = at, result, error
+
+
+def _without_answered_requests(steps: list[Step]) -> list[Step]:
+    """Drop each request that a run answers, as they are one call. Equal arguments pair first."""
+    unpaired = {n: step for n, step in enumerate(steps) if isinstance(step, ToolCall)}
+    if len({call.state == "requested" for call in unpaired.values()}) < 2:
+        return steps
+    keys: list[Callable[[ToolCall], Hashable]] = [
+        lambda call: (call.name, json_text.encode(call.args)),
+        lambda call: call.name,
+    ]
+    answered = set()
+    for key in keys:
+        runs: dict[Hashable, list[int]] = {}
+        for index, call in unpaired.items():
+            if call.state != "requested":
+                runs.setdefault(key(call), []).append(index)
+        for index, call in list(unpaired.items()):
+            if call.state == "requested" and (partners := runs.get(key(call))):
+                answered.add(index)
+                del unpaired[index], unpaired[partners.pop()]
+    return [step for index, step in enumerate(steps) if index not in answered]
+
+
+def _parsed(args: Any) -> Any:
+    """Parse arguments that a model sent as JSON inside a string."""
+    with contextlib.suppress(ValueError):
+        if isinstance(args, str):
+            return json_text.decode(args)
+    return args

@@ -1,0 +1,152 @@
+"""The transcript: all that one trial did, as checks, the judge and the report read it."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
+from agency_eval.core.json_text import value_text
+from agency_eval.records import fields
+from agency_eval.records.builder import build_record
+from agency_eval.records.loading import is_statelog, load_record
+from agency_eval.records.record import RecordEvent, StatelogEvalRecord, StatelogEvalValue
+from agency_eval.records.steps import Step, ToolCall, steps_in_log, steps_in_record
+from agency_eval.traces.events import UNCAUGHT
+
+
+class Transcript:
+    """What one trial did. It starts from the record, and reads the statelog only when it must.
+
+    Example:
+        [call.name for call in transcript.tool_calls if call.error]
+    """
+
+    def __init__(self, record: StatelogEvalRecord, statelog: StrPath | None = None) -> None:
+        self.record = record
+        self.statelog = statelog
+
+    @property
+    def task(self) -> str | None:
+        """The input that the agent recorded, as text."""
+        return "\n\n".join(value_text(entry.value) for entry in self.record.eval_values) or None
+
+    @property
+    def response(self) -> str | None:
+        """The final output as text, capped as in the record. None when there is no output."""
+        output = self.record.final_output
+        return None if output is None else value_text(output.value)
+
+    @property
+    def is_truncated(self) -> bool:
+        """Whether the record holds only the start of the final output."""
+        output = self.record.final_output
+        return output is not None and output.truncated is True
+
+    @functools.cached_property
+    def output(self) -> StatelogEvalValue | None:
+        """The final output, whole unless the record truncated it and the statelog is gone."""
+        if self.is_truncated and self.statelog:
+            with contextlib.suppress(InputError):
+                whole = build_record(self.statelog, value_bytes=sys.maxsize)
+                if whole.trace_id == self.record.trace_id:
+                    return whole.final_output
+        return self.record.final_output
+
+    @property
+    def failure(self) -> str | None:
+        """The error, if an exception ended the trace or the output is Agency's failure object."""
+        output = self.record.final_output
+        for error in self.record.errors[-1:]:
+            is_recovered = output and output.t_ms > (fields.number(error.get("tMs")) or 0)
+            if error.get("errorType") == UNCAUGHT and not is_recovered:
+                return value_text(error.get("message"))
+        match output and output.value:
+            case {"__type": "resultType", "success": False, **rest}:
+                return value_text(rest.get("error") or "the agent returned a failure")
+        return None
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether calls were being recorded, so that none in the trace means that none was made.
+
+        A command that only prints opens no thread, and a table of responses has no times.
+        """
+        record = self.record
+        return bool(record.events) or (bool(record.threads) and record.timed is not False)
+
+    @property
+    def steps(self) -> list[Step]:
+        """The model calls and tool calls, in the order in which they happened."""
+        return steps_in_record(self.record) if self._logged_steps is None else self._logged_steps
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Each call of a tool, with those that the model asked for and that were never run."""
+        return [step for step in self.steps if isinstance(step, ToolCall)]
+
+    def has_run(self, tool: str) -> bool:
+        """Say whether the tool was started, which the record can tell without the statelog."""
+        return any(event.get("tool") == tool for event in self.record.events)
+
+    def may_hide_calls_of(self, *tools: str) -> bool:
+        """Say whether the model may have asked for one of these tools without a trace of it."""
+        if self.record.metrics["toolStarts"] or self._logged_steps is not None:
+            return False
+        return any(name in tools for call in self._llm_calls for name in call.get("tools", ()))
+
+    @property
+    def tool_call_count(self) -> int:
+        return max(self.record.metrics["toolStarts"], self.record.metrics["toolEnds"])
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The cost in dollars, or None unless there are LLM calls and each has a cost."""
+        calls = self._llm_calls
+        if calls and all(call.get("costUsd") is not None for call in calls):
+            return self.record.metrics["costUsdTotal"]
+        return None
+
+    @property
+    def unpriced_calls(self) -> int:
+        return sum(call.get("costUsd") is None for call in self._llm_calls)
+
+    @property
+    def tokens(self) -> float | None:
+        """Tokens in and out, or None unless there are LLM calls and each has a count."""
+        calls, metrics = self._llm_calls, self.record.metrics
+        if calls and all(call.get("tokensIn") or call.get("tokensOut") for call in calls):
+            return metrics["tokensInTotal"] + metrics["tokensOutTotal"]
+        return None
+
+    @property
+    def duration_ms(self) -> float | None:
+        return None if self.record.timed is False else self.record.duration_ms
+
+    @property
+    def _llm_calls(self) -> list[RecordEvent]:
+        return [event for event in self.record.events if event.get("kind") == "llm"]
+
+    @functools.cached_property
+    def _logged_steps(self) -> list[Step] | None:
+        if self.statelog and self.record.events:
+            with contextlib.suppress(InputError, ValueError):
+                return steps_in_log(self.statelog, self.record.trace_id)
+        return None
+
+
+def read_transcript(path: StrPath) -> Transcript:
+    """Read a statelog, or a record with the statelog that lies beside it."""
+    if is_statelog(path):
+        return Transcript(build_record(path), path)
+    record = load_record(path)
+    logs = _possible_logs(os.fspath(path), record.source)
+    return Transcript(record, next(filter(os.path.isfile, logs), None))
+
+
+def _possible_logs(path: str, source: str) -> Iterator[str]:
+    yield path.removesuffix(".eval.json") + ".statelog.jsonl"
+    yield os.path.join(os.path.dirname(path), os.path.basename(source))
+    yield source  # It is used only if its trace id is the record's.

@@ -1,0 +1,212 @@
+"""The summary of a verdict."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from agency_eval.analysis import wording
+from agency_eval.analysis.findings import Finding
+from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Missing
+from agency_eval.checks.resources import RESOURCES
+from agency_eval.core.messages import confidence_level, counted, dollars, duration
+from agency_eval.reports import summary as words
+from agency_eval.reports.summary import Summary, Table
+from agency_eval.results.verdicts import InputVerdict, PairVerdict, RunTotals, SuiteVerdict
+
+_MOST_TAG_ROWS = 30
+_LABELS = {PREFERENCE: "Preferred by the judge", PASSED: "Passed"} | {
+    name: resource.label.capitalize() for name, resource in RESOURCES.items()
+}
+
+
+def pair_summary(verdict: PairVerdict) -> Summary:
+    details = verdict.details
+    return Summary(
+        title=f"{verdict.inputs[0].path} (A) against {verdict.inputs[1].path} (B)",
+        lead=[
+            f"Winner: {verdict.winner} ({verdict.confidence})",
+            f"Reasoning: {verdict.reasoning}",
+        ],
+        spend=[words.spend_text(details.judge, details.usage)] if details else [],
+    )
+
+
+def suite_summary(verdict: SuiteVerdict) -> Summary:
+    runs = verdict.runs
+    confirmed, unconfirmed = (
+        [[found.input_id, str(found)] for found in verdict.regressions if found.confirmed == wanted]
+        for wanted in (True, False)
+    )
+    losses = [[loss.input_id, loss.reasoning] for loss in _clearest_losses(verdict)]
+    left_out = [
+        [entry.input_id, str(entry)]
+        for entry in verdict.not_counted
+        if entry.reason not in ("not reached", "no goal")
+    ]
+    tables = [
+        Table("Regressions", ["Input", "What broke"], confirmed),
+        Table("Unconfirmed regressions", ["Input", "What broke"], unconfirmed),
+        Table("B lost most clearly on", ["Input", "Why"], losses),
+        Table("Not compared", ["Input", "Why"], left_out),
+        Table("Not measured", ["Input", "Why"], _unmeasured(verdict)),
+        *(_findings(verdict) if verdict.decision else [_totals(*runs)] if runs else []),
+    ]
+    lead = [verdict.decision.text if verdict.decision else _conclusion_text(verdict)]
+    if verdict.per_input:
+        lead.append(
+            f"The judge preferred B on {counted(verdict.wins_b, 'input')} and A on "
+            f"{verdict.wins_a:,}, with {counted(verdict.ties, 'tie')}."
+        )
+    return Summary(
+        title=f"{runs[0].name} (A) against {runs[1].name} (B)" if runs else "A against B",
+        lead=lead,
+        warnings=_warnings(verdict),
+        tables=[table for table in tables if table.rows],
+        gate=_gate_text(verdict),
+        gate_passed=bool(verdict.gate and verdict.gate.passed),
+        spend=[words.spend_text(verdict.judge, verdict.usage)]
+        if verdict.judge and verdict.usage
+        else [],
+    )
+
+
+def _findings(verdict: SuiteVerdict) -> list[Table]:
+    """Tabulate every measure, and the deciding ones for each tag with those that moved first."""
+    alpha = verdict.rules.alpha if verdict.rules else 0.05
+    names = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
+    header = ["", *(names or "AB"), "Change", f"{confidence_level(alpha)} interval", "Better"]
+    shown = [f for f in verdict.measures if f.name not in RESOURCES or f.a or f.b]
+    compared = [item for item in verdict.measurements if not item.is_new]
+    trials = max((len(side) for item in compared for side in (item.a, item.b)), default=1)
+    title = f"Over {counted(len(compared), 'input')}" + f" of {trials} trials" * (trials > 1)
+    by_tag = [
+        _row(f"{tagged.tag} ({tagged.inputs:,}): {_LABELS.get(f.name, f.name).lower()}", f)
+        for tagged in verdict.by_tag
+        for f in tagged.measures
+        if f.change
+    ]
+    by_tag.sort(key=lambda row: ["A", "B", ""].index(row[-1]))
+    return [
+        Table(title, header, [_row(_LABELS.get(f.name, f.name), f) for f in shown], figures=True),
+        Table("Tags that changed", header, by_tag[:_MOST_TAG_ROWS], figures=True),
+    ]
+
+
+def _row(label: str, finding: Finding) -> list[str]:
+    means = (wording.amount(finding.name, mean) for mean in (finding.a, finding.b))
+    return [label, *means, wording.change(finding), wording.interval(finding), finding.better or ""]
+
+
+def _unmeasured(verdict: SuiteVerdict) -> list[list[str]]:
+    """List the gaps in inputs that are compared all the same."""
+    listed = {entry.input_id for entry in verdict.not_counted if entry.reason != "no goal"}
+    needed = [*verdict.rules.metrics, *verdict.rules.max_increase] if verdict.rules else []
+    return [
+        [item.input_id, gap]
+        for item in verdict.measurements
+        if item.input_id not in listed and (gap := next(_gaps(item, needed), None))
+    ]
+
+
+def _gaps(item: MeasuredInput, needed: list[str]) -> Iterator[str]:
+    for letter, trials in (("A", item.a), ("B", item.b)):
+        for trial in trials:
+            if trial.status == "missing":
+                yield f"{letter}, trial {trial.trial}: {trial.error}"
+            elif trial.status == "ok":
+                unknown = (r for r in trial.checks if r.status == "unknown")
+                yield from (f"{letter}: {result.check}: {result.detail}" for result in unknown)
+                for name in needed:
+                    if isinstance(value := trial.values.get(name), Missing):
+                        yield f"{letter}: {name}: {value.reason}"
+    yield from (value.reason for value in item.preferences if isinstance(value, Missing))
+
+
+def _conclusion_text(verdict: SuiteVerdict) -> str:
+    """Word the test of the wins, for a verdict of Agency's or of 0.1, which has no decision."""
+    conclusion, evidence = verdict.conclusion, verdict.evidence
+    if verdict.winner is None:
+        return "No conclusion: the judge gave no verdict."
+    if conclusion is None or evidence is None:
+        return "No conclusion: this verdict holds no test of the lead."
+    if conclusion.win_rate_b is None:
+        return "Too close to call: neither side clearly won any input."
+    rate, (low, high) = conclusion.win_rate_b, conclusion.interval
+    leader = "B" if rate >= 0.5 else "A"
+    if leader == "A":
+        rate, low, high = 1 - rate, 1 - high, 1 - low
+    won = f"won {rate:.0%} of the decided inputs ({words.interval_text(low, high, evidence.alpha)})"
+    if conclusion.better:
+        return f"{leader} is better: it {won}."
+    return f"Too close to call: {leader} {won}."
+
+
+def _clearest_losses(verdict: SuiteVerdict) -> list[InputVerdict]:
+    named = {found.input_id for found in verdict.regressions if found.check is None}
+    losses = [
+        item
+        for item in verdict.per_input
+        if item.counted_as(verdict.policy.confidence_threshold) == "A"
+        and item.input_id not in named
+    ]
+    return sorted(losses, key=lambda item: (item.inputs[1].status == "ok", -item.confidence))
+
+
+def _warnings(verdict: SuiteVerdict) -> list[str]:
+    warnings = words.stopped_warning(verdict.stopped)
+    unreached = sum(entry.reason == "not reached" for entry in verdict.not_counted)
+    if unreached and not verdict.stopped:
+        warnings.append(
+            f"Stopped early, as the answer was clear: {counted(unreached, 'input')} not needed."
+        )
+    if verdict.rules:
+        warnings += words.not_compared_warnings(verdict.rules.not_compared)
+    for letter, run in zip("AB", verdict.runs or (), strict=False):
+        if run.failures:
+            warnings.append(
+                f"{letter} crashed or gave no response in {counted(run.failures, 'trial')}."
+            )
+    observations = len({item.observation for item in verdict.measurements})
+    if observations < len(verdict.measurements):
+        warnings.append(
+            f"Inputs with the same task and goal count once in the findings, which rest on "
+            f"{observations:,} of {len(verdict.measurements):,}."
+        )
+    return warnings + verdict.diagnostics.warnings
+
+
+def _totals(a: RunTotals, b: RunTotals) -> Table:
+    """Tabulate each side's sums, for a verdict of 0.1, which has no findings."""
+
+    def row(
+        name: str, shown: Callable[[Any], str], one: float | None, other: float | None
+    ) -> list[str]:
+        change = f"{other / one - 1:+.0%}" if one and other is not None and other != one else ""
+        return [
+            name,
+            *("unknown" if amount is None else shown(amount) for amount in (one, other)),
+            change,
+        ]
+
+    rows = [["Failures", f"{a.failures:,}", f"{b.failures:,}", ""]]
+    if a.checks or b.checks:
+        rows.append(
+            ["Checks passed", *(f"{run.checks_passed:,} of {run.checks:,}" for run in (a, b)), ""]
+        )
+    for name, shown, amounts in (
+        ("Cost", dollars, (a.cost_usd, b.cost_usd)),
+        ("Tokens", "{:,.0f}".format, (a.tokens, b.tokens)),
+        ("Tool calls", "{:,}".format, (a.tool_calls, b.tool_calls)),
+        ("Duration", duration, (a.duration_ms, b.duration_ms)),
+    ):
+        if any(amounts):
+            rows.append(row(name, shown, *amounts))
+    header = ["", f"A: {a.name}", f"B: {b.name}", "Change"]
+    return Table(f"Totals over {counted(a.inputs, 'input')}", header, rows, figures=True)
+
+
+def _gate_text(verdict: SuiteVerdict) -> str | None:
+    if (gate := verdict.gate) is None:
+        return None
+    state = "could not tell" if gate.could_not_tell else "failed"
+    outcome = "passed" if gate.passed else f"{state}: {'; '.join(gate.reasons[:3])}"
+    return f"Gate (--fail-if {gate.fail_if}) {outcome}."

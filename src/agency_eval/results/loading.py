@@ -1,0 +1,43 @@
+"""Telling the kinds of result apart, and reading one back."""
+
+from typing import Any
+
+import msgspec
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath, read_json
+from agency_eval.results.kinds import Calibration, CheckReport, Ranking, ScoreReport
+from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
+
+Result = PairVerdict | SuiteVerdict | CheckReport | ScoreReport | Ranking | Calibration
+
+_KINDS: dict[tuple[str, int], type[Result]] = {
+    ("verdictVersion", 1): PairVerdict,
+    ("verdictVersion", 2): SuiteVerdict,
+    ("checksVersion", 1): CheckReport,
+    ("scoresVersion", 1): ScoreReport,
+    ("rankingVersion", 1): Ranking,
+    ("calibrationVersion", 1): Calibration,
+}
+_Versions: Any = msgspec.defstruct(
+    "_Versions", [(key, Any, None) for key in {key: 0 for key, _ in _KINDS}]
+)
+
+
+def load_result(path: StrPath) -> Result:
+    """Read a file that `judge`, `check`, `score`, `rank` or `calibrate` wrote.
+
+    Args:
+        path: The JSON file, from any release.
+
+    Example:
+        load_result("old.vs.new.verdict.json").decision.outcome
+    """
+    versions = read_json(path, _Versions, "a result")
+    for (key, version), kind in _KINDS.items():
+        if getattr(versions, key) == version:
+            return read_json(path, kind, "a whole result")
+    raise InputError(
+        f"{path}: not a result that this version knows. "
+        "Name a file that judge, check, score, rank or calibrate wrote."
+    )

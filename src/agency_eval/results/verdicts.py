@@ -1,0 +1,160 @@
+"""The files that `judge` writes. docs/formats.md describes them."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from agency_eval.analysis.decision import Decision, Gate
+from agency_eval.analysis.findings import Finding, TagFindings
+from agency_eval.analysis.measurements import MeasuredInput, Rules
+from agency_eval.analysis.regressions import Regression
+from agency_eval.analysis.wins import Conclusion, Diagnostics, Evidence
+from agency_eval.checks.check import CheckResult
+from agency_eval.core.json_text import Stored
+from agency_eval.judges.samples import Band, Sample, Winner, counted_winner
+from agency_eval.models.protocol import Usage
+
+Reason = Literal[
+    "in one run only",
+    "never run",
+    "no goal",
+    "task differs",
+    "goal differs",
+    "files lost",
+    "output truncated",
+    "judge failed",
+    "not reached",
+]
+
+
+class PairSide(Stored):
+    path: str
+    response: str | None
+    truncated: bool | UnsetType = UNSET
+
+
+class PairDetails(Stored):
+    judge: str
+    score: int | float
+    samples: list[Sample]
+    usage: Usage
+
+
+class PairVerdict(Stored, kw_only=True):
+    """What `judge` returns for two records."""
+
+    verdict_version: Literal[1] = 1
+    goal: str
+    inputs: tuple[PairSide, PairSide]
+    winner: Winner
+    confidence: Band | int
+    """A number only in verdicts that Agency wrote."""
+    reasoning: str
+    generated_at: str
+    details: PairDetails | None = None
+
+
+class Side(Stored, kw_only=True):
+    """How one trial ended, and what it answered."""
+
+    path: str | UnsetType = UNSET
+    status: Literal["ok", "failed", "missing"]
+    response: str | None = None
+    truncated: bool | UnsetType = UNSET
+    error_message: str | UnsetType = UNSET
+    checks: list[CheckResult] | UnsetType = UNSET
+
+
+class InputVerdict(Stored, kw_only=True):
+    """The judge's verdict on one input, or in its `trials` on one pair of trials."""
+
+    input_id: str
+    trial: int | UnsetType = UNSET
+    task: str | None = None
+    goal: str
+    expected: str | UnsetType = UNSET
+    inputs: tuple[Side, Side]
+    winner: Winner
+    confidence: int | float
+    reasoning: str
+    unjudgeable: bool | UnsetType = UNSET
+    samples: list[Sample]
+    generated_at: str
+    trials: "list[InputVerdict] | UnsetType" = UNSET
+    """The verdict on each pair, where there are several. The rest then shows a typical pair."""
+
+    def counted_as(self, confidence_threshold: float) -> Winner:
+        return counted_winner(self.winner, self.confidence, confidence_threshold)
+
+
+class Policy(Stored):
+    samples: int
+    confidence_threshold: int
+    margin_threshold: int
+    position_bias: Literal["swap", "none"]
+
+
+class NotCounted(Stored):
+    """An input on which there is no verdict of the judge's, and why."""
+
+    input_id: str
+    reason: Reason
+    detail: str | UnsetType = UNSET
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+class RunTotals(Stored, kw_only=True):
+    """One run's sums over the inputs that both finished. None is an amount not recorded."""
+
+    path: str
+    name: str
+    inputs: int
+    failures: int
+    checks: int
+    checks_passed: int
+    cost_usd: float | None
+    tokens: float | None
+    tool_calls: int
+    duration_ms: float | None
+
+
+class SuiteVerdict(Stored, kw_only=True):
+    """What `judge` returns for two runs. A verdict that Agency wrote lacks the optional fields."""
+
+    verdict_version: Literal[2] = 2
+    generated_at: str
+    decision: Decision | None = None
+    measures: list[Finding] = []
+    by_tag: list[TagFindings] = []
+    policy: Policy
+    wins_a: int
+    wins_b: int
+    ties: int
+    winner: Winner | None
+    """The side that won more inputs. None without a goal, or if the judge gave no verdict."""
+    judge: str | None = None
+    usage: Usage | None = None
+    complete: bool = True
+    stopped: str | None = None
+    """Why the job ended before its time, if it did."""
+    conclusion: Conclusion | None = None
+    evidence: Evidence | None = None
+    gate: Gate | None = None
+    regressions: list[Regression] = []
+    diagnostics: Diagnostics = msgspec.field(default_factory=Diagnostics)
+    not_counted: list[NotCounted] = []
+    runs: tuple[RunTotals, RunTotals] | None = None
+    per_input: list[InputVerdict]
+    rules: Rules | None = None
+    measurements: list[MeasuredInput] = []
+    """With `rules`, all that the decision follows from."""
+
+    def regressions_by_input(self) -> dict[str, list[str]]:
+        """Return what broke on each input that has a regression."""
+        causes: dict[str, list[str]] = {}
+        for found in self.regressions:
+            causes.setdefault(found.input_id, []).append(str(found))
+        return causes

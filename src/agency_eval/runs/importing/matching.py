@@ -1,0 +1,94 @@
+"""Giving each imported result its input and its trial."""
+
+import itertools
+import re
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.limits import MAX_TRIALS
+from agency_eval.runs.importing.imported import Imported
+from agency_eval.suites.inputs import DerivedIds, Input, digest
+
+
+class Matcher:
+    """Finds the input of each result, and takes what the suite says about it."""
+
+    def __init__(self, suite: list[Input], goal: str | None) -> None:
+        self.inputs: dict[str, Input] = {}
+        self._goal = goal
+        self._by_id = {item.id: item for item in suite}
+        self._by_task: dict[str, list[Input]] = {}
+        for item in suite:
+            self._by_task.setdefault(digest(item.task), []).append(item)
+        self._derived = DerivedIds()
+        self._ids_by_task: dict[str, list[str]] = {}
+        self._rows_by_task: dict[tuple[str, str], int] = {}
+        self._places: dict[str, dict[str, str]] = {}
+
+    def place(self, imported: Imported) -> tuple[Input, int]:
+        """Return a result's input, and how many of that input's trials have now been seen."""
+        label = "" if imported.trial is None else json_text.as_text(imported.trial).strip()
+        input_id = "" if imported.id is None else json_text.as_text(imported.id).strip()
+        input_id = input_id or self._id_by_task(imported, label)
+        places = self._places.setdefault(input_id, {})
+        if label in places:
+            what = f"the id {input_id!r}" + (f" with the trial {label!r}" if label else "")
+            raise InputError(
+                f"{imported.place}: {what} is repeated, first at {places[label]}. Give each row "
+                "its own id, or number the tries of one input in a `trial` column."
+            )
+        if len(places) == MAX_TRIALS:
+            raise InputError(
+                f"{imported.place}: over {MAX_TRIALS:,} trials of one input. Drop some."
+            )
+        places[label] = imported.place
+        if (item := self.inputs.get(input_id)) is None:
+            item = self.inputs[input_id] = self._new_input(input_id, imported)
+        elif imported.task is not None and imported.task != item.task:
+            raise InputError(
+                f"{imported.place}: the id {input_id!r} has another task at "
+                f"{next(iter(places.values()))}. Give each task its own id."
+            )
+        return item, len(places)
+
+    def trial_order(self, input_id: str) -> list[int]:
+        """Return the arrival numbers of an input's trials, in the order of their labels."""
+        labels = list(self._places[input_id])
+        return sorted(range(1, len(labels) + 1), key=lambda n: _natural(labels[n - 1]))
+
+    def _id_by_task(self, imported: Imported, label: str) -> str:
+        """Give the nth row with this task and trial the nth id for the task."""
+        if imported.task is None:
+            raise InputError(
+                f"{imported.place}: has neither a task nor an id. "
+                "Name one with --task-column or --id-column."
+            )
+        task = digest(imported.task)
+        ids = self._ids_by_task.setdefault(task, [])
+        row = self._rows_by_task[task, label] = self._rows_by_task.get((task, label), -1) + 1
+        if row == len(ids):
+            in_suite = (item.id for item in self._by_task.get(task, [])[row:])
+            derived = iter(lambda: self._derived.next(imported.task), None)
+            ids.append(next(i for i in itertools.chain(in_suite, derived) if i not in self.inputs))
+        return ids[row]
+
+    def _new_input(self, input_id: str, imported: Imported) -> Input:
+        known = self._by_id.get(input_id)
+        if known is None and self._by_task:
+            known = next(iter(self._by_task.get(digest(imported.task), [])), None)
+        item = msgspec.structs.replace(known, id=input_id) if known else Input(id=input_id)
+        own_goal = None if imported.goal in (None, "") else json_text.as_text(imported.goal)
+        item.task = item.task if imported.task is None else imported.task
+        item.goal = item.goal or own_goal or self._goal
+        item.expected = imported.expected if item.expected is UNSET else item.expected
+        item.tags = item.tags or imported.tags
+        return item
+
+
+def _natural(label: str) -> list[Any]:
+    """Make a sort key by which trial 2 comes before trial 10."""
+    return [(len(part), part) for part in re.split(r"(\d+)", label)]

@@ -1,1 +1,0 @@
-"""Pure functions from outcomes to conclusions."""

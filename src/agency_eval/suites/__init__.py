@@ -1,0 +1,1 @@
+"""Inputs, and reading them from each form of a suite."""

@@ -1,0 +1,116 @@
+"""One input of a suite, its id and its folder's name."""
+
+import contextlib
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta
+
+from agency_eval.checks.applying import are_only_on_actions
+from agency_eval.checks.check import Check, Metric
+from agency_eval.core import json_text
+
+_PORTABLE = re.compile(
+    r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))(?!\.)[\w.-]{1,100}(?<!\.)", re.I | re.A
+)
+
+
+class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
+    """One task of a suite, as it is loaded and as a run's `input.json` stores it."""
+
+    id: str
+    task: Any = None
+    goal: str | None = None
+    expected: Any = UNSET
+    files: Any = None
+    files_digest: str | None = None
+    timeout_sec: Annotated[float, Meta(gt=0)] | None = None
+    metadata: dict[str, Any] | None = None
+    checks: list[Check] = []
+    metrics: list[Metric] = []
+    tags: list[str] = []
+
+    @property
+    def needs_response(self) -> bool:
+        """Whether a trial must answer, as it must unless the input has only checks on actions."""
+        return bool(self.goal) or not are_only_on_actions(self.checks)
+
+
+def same_task(one: Input, other: Input) -> bool:
+    """Say whether two inputs have the same task and files, as far as can be told.
+
+    An import may lack the task, and Agency stores no digest of files.
+    """
+    if one.task is None or other.task is None:
+        return True
+    if one.files_digest and other.files_digest:
+        return bool(one.task == other.task) and one.files_digest == other.files_digest
+    return bool(one.task == other.task) and bool(one.files) == bool(other.files)
+
+
+def parse_tags(*values: object) -> list[str]:
+    """Gather distinct tags from lists, and from cells that hold JSON or several with commas."""
+    tags: list[str] = []
+    for value in values:
+        if isinstance(value, str):
+            with contextlib.suppress(ValueError):
+                value = json_text.decode_as(value, list[Any])
+        if isinstance(value, str):
+            tags += re.split("[,;]", value)
+        elif value is not None:
+            tags += map(json_text.as_text, value if isinstance(value, list) else [value])
+    return list(dict.fromkeys(filter(None, map(str.strip, tags))))
+
+
+def digest(*values: Any) -> str:
+    """Hash JSON values, so that the order of their keys doesn't matter."""
+    return hashlib.sha256(json_text.encode(_sorted(values))).hexdigest()
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [_sorted(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+class DerivedIds:
+    """Ids made from the task and its files, so that two runs pair up even after a goal changes."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def next(self, task: Any, files_digest: str | None = None) -> str:
+        stem = _slug(task if isinstance(task, str) else "", digest(task, files_digest))
+        self._seen[stem] += 1
+        return stem if self._seen[stem] == 1 else f"{stem}-{self._seen[stem]}"
+
+
+def is_portable(name: str) -> bool:
+    return _PORTABLE.fullmatch(name) is not None
+
+
+class FolderNames:
+    """A folder for each id that is safe, and distinct even where letter case is ignored."""
+
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        self.by_id: dict[str, str] = {}
+        self._taken: set[str] = set()
+        for input_id in ids:
+            self.add(input_id)
+
+    def add(self, input_id: str) -> str:
+        name = input_id
+        while not is_portable(name) or name.casefold() in self._taken:
+            name = _slug(input_id, digest(name))
+        self._taken.add(name.casefold())
+        self.by_id[input_id] = name
+        return name
+
+
+def _slug(text: str, hashed: str) -> str:
+    words = "-".join(re.findall("[a-z0-9]+", text[:200].lower()))[:32].rstrip("-")
+    return f"{words or 'input'}-{hashed[:10]}"

@@ -1,0 +1,138 @@
+"""The one loader for suites, whatever form they come in."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta
+
+from agency_eval.checks.check import Check, Metric
+from agency_eval.checks.loading import parse_checks, parse_metrics
+from agency_eval.core.documents import convert
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
+from agency_eval.core.folders import folder_digest
+from agency_eval.core.limits import MAX_SUITE_INPUTS
+from agency_eval.suites.forms import Entry, read_entries
+from agency_eval.suites.inputs import DerivedIds, Input, parse_tags
+
+_GIT_SOURCE = re.compile(r"\w+://|git@|github:|.*\.git(//|\?|#|$)")
+_UNSUPPORTED = {
+    "graders": (
+        "TypeScript graders are not supported. Use `checks`, or a goal and `agency eval score`."
+    ),
+    "args": "`args` is not supported. Give the agent one `task`, which may be an object.",
+    "node": "`node` is not supported. Name the function in --agent FILE:FUNCTION.",
+}
+
+
+class SuiteInput(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """One task for the agent."""
+
+    id: Annotated[str | int | None, Meta(description="Made from the task if left out.")] = None
+    task: Annotated[str | dict[str, Any] | None, Meta(description="What the agent is given.")] = (
+        None
+    )
+    input: Annotated[str | dict[str, Any] | None, Meta(description="Another name for task.")] = None
+    goal: Annotated[str | None, Meta(description="What a good response does.")] = None
+    expected: Annotated[Any, Meta(description="A reference answer.")] = UNSET
+    files: Annotated[str | None, Meta(description="A folder to copy into the workdir.")] = None
+    timeout_sec: Annotated[float, Meta(gt=0, le=1e7)] | None = None
+    metadata: dict[str, Any] | None = None
+    checks: list[Check] | None = None
+    tags: Annotated[list[str] | str | None, Meta(description="Groups to find results for.")] = None
+    category: Annotated[str | int | None, Meta(description="One more tag.")] = None
+
+
+class Suite(msgspec.Struct, forbid_unknown_fields=True):
+    """A suite for agency-eval. `goal` is the default for its inputs, and `checks` apply to all."""
+
+    inputs: list[SuiteInput]
+    goal: str | None = None
+    checks: list[Check] = []
+    metrics: list[Metric] = []
+    schema: str | None = msgspec.field(default=None, name="$schema")
+
+
+def suite_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a suite."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Suite)}
+
+
+def load_suite(source: StrPath) -> list[Input]:
+    """Read and validate the inputs of a suite file or folder."""
+    if _GIT_SOURCE.match(str(source)) and not os.path.exists(source):
+        raise InputError(f"{source}: git sources are not supported. Clone it and name the folder.")
+    settings, entries = read_entries(Path(source))
+    shared_checks = parse_checks(settings.pop("checks", []), str(source), _folder(source))
+    shared = convert(settings | {"inputs": []}, Suite, str(source))
+    metrics = parse_metrics(shared.metrics, str(source), _folder(source))
+    ids, digests = DerivedIds(), dict[Path, str]()
+    inputs: list[Input] = []
+    places: dict[str, str] = {}
+    for entry in entries:
+        if len(inputs) == MAX_SUITE_INPUTS:
+            raise InputError(f"{source}: more than {MAX_SUITE_INPUTS:,} inputs. Split the suite.")
+        loaded = _load_input(entry, ids, digests)
+        if loaded.id in places:
+            raise InputError(
+                f"{entry.place}: the id {loaded.id!r} is repeated, first at {places[loaded.id]}. "
+                "Give each input its own."
+            )
+        places[loaded.id] = entry.place
+        loaded.goal = loaded.goal or shared.goal
+        loaded.checks = shared_checks + loaded.checks
+        loaded.metrics = metrics
+        inputs.append(loaded)
+    if not inputs:
+        raise InputError(f"{source}: the suite has no inputs. Add one with a task and a goal.")
+    return inputs
+
+
+def _folder(source: StrPath) -> Path:
+    return Path(source) if os.path.isdir(source) else Path(source).parent
+
+
+def _load_input(entry: Entry, ids: DerivedIds, digests: dict[Path, str]) -> Input:
+    place, fields = entry.place, entry.fields
+    if not isinstance(fields, dict):
+        raise InputError(f"{place}: an input must be an object with a `task` and a `goal`.")
+    for key in _UNSUPPORTED.keys() & fields.keys():
+        raise InputError(f"{place}: {_UNSUPPORTED[key]}")
+    written = convert(fields | {"checks": None}, SuiteInput, place)
+    if written.task is not None and written.input is not None:
+        raise InputError(f"{place}: has both `task` and `input`, which mean the same. Keep one.")
+    task = written.input if written.task is None else written.task
+    if task is None or (isinstance(task, str) and not task.strip()):
+        raise InputError(f"{place}: has no `task`. Add what the agent is to be given.")
+    files = _files_folder(written.files, entry) if written.files else None
+    if files and files not in digests:
+        digests[files] = folder_digest(files)
+    files_digest = digests[files] if files else None
+    given_id = "" if written.id is None else str(written.id).strip()
+    return Input(
+        id=given_id or ids.next(task, files_digest),
+        task=task,
+        goal=written.goal if written.goal and written.goal.strip() else None,
+        expected=written.expected,
+        files=str(files) if files else None,
+        files_digest=files_digest,
+        timeout_sec=written.timeout_sec,
+        metadata=written.metadata,
+        checks=parse_checks(fields.get("checks") or [], place, entry.folder),
+        tags=parse_tags(written.tags, [written.category or ""]),
+    )
+
+
+def _files_folder(files: str, entry: Entry) -> Path:
+    if os.path.isdir(entry.folder / files):
+        return (entry.folder / files).resolve()
+    if _GIT_SOURCE.match(files):
+        raise InputError(
+            f"{entry.place}: git sources are not supported. Clone it and name the folder."
+        )
+    raise InputError(
+        f"{entry.place}: `files` names no folder: {files}. It is relative to the suite."
+    )

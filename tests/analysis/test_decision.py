@@ -1,0 +1,300 @@
+"""The decision's rules and error rates, on measurements alone."""
+
+import itertools
+import math
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from scipy import stats
+
+from agency_eval.analysis import sequential, significance
+from agency_eval.analysis.decision import analyse
+from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Missing, Rules
+from agency_eval.checks.check import CheckResult
+
+STATUSES = {"+": "passed", "-": "failed", "?": "unknown"}
+
+
+def trial(number, marks, **values):
+    """A trial with a check for each mark. "x" is a crash, and "." a lost trial."""
+    if marks in "x.":
+        status, result = {"x": ("failed", "failed"), ".": ("missing", "unknown")}[marks]
+        return MeasuredTrial(number, status, "boom", [CheckResult("c0", result)])
+    checks = [CheckResult(f"c{n}", STATUSES[mark]) for n, mark in enumerate(marks)]
+    return MeasuredTrial(number, "ok", None, checks, values)
+
+
+def measured(*pairs, **fields):
+    """An input for each pair such as "++ +-", which has A's trials and then B's."""
+    inputs = []
+    for pair in pairs:
+        sides = pair.split() if isinstance(pair, str) else pair
+        a, b = ([trial(n, marks) for n, marks in enumerate(side, 1)] for side in sides)
+        name = f"q{next(IDS)}"
+        inputs.append(MeasuredInput(input_id=name, observation=name, a=a, b=b, **fields))
+    return inputs
+
+
+def valued(name, pairs, **fields):
+    inputs = measured(*["+ +"] * len(pairs), **fields)
+    for item, (a, b) in zip(inputs, pairs, strict=True):
+        item.a[0].values[name], item.b[0].values[name] = a, b
+    return inputs
+
+
+def preferred(a, b, ties=0, **fields):
+    values = [-1] * a + [1] * b + [0] * ties
+    return [measured("+ +", preferences=[value], **fields)[0] for value in values]
+
+
+IDS = itertools.count()
+
+
+def outcome(inputs, **rules):
+    return analyse(inputs, Rules(**rules)).decision.outcome
+
+
+def finding(inputs, name="passed", **rules):
+    return next(found for found in analyse(inputs, Rules(**rules)).measures if found.name == name)
+
+
+@pytest.mark.parametrize(
+    ("broken", "mended", "expected"),
+    [(0, 0, "unclear"), (1, 0, "worse"), (3, 1, "unclear"), (4, 1, "worse"), (0, 5, "unclear")],
+)
+def test_with_one_trial_the_broken_must_outnumber_the_mended(broken, mended, expected):
+    analysis = analyse(measured("+ +", *["+ -"] * broken, *["- +"] * mended), Rules())
+    assert analysis.decision.outcome == expected
+    assert [found.confirmed for found in analysis.regressions] == [False] * broken
+    assert ("--trials 4" in analysis.decision.text) == bool(broken)
+
+
+def test_with_one_trial_many_breaks_are_confirmed():
+    assert all(r.confirmed for r in analyse(measured(*["+ -"] * 6), Rules()).regressions)
+    assert not any(r.confirmed for r in analyse(measured(*["+ -"] * 5), Rules()).regressions)
+
+
+def test_mending_one_check_does_not_excuse_breaking_another():
+    assert outcome(measured((["+-"], ["-+"]))) == "worse"
+
+
+def test_a_check_that_was_never_made_on_a_is_not_mended():
+    assert outcome(measured("+ -", "? +")) == "worse"
+
+
+@pytest.mark.parametrize("steady", ["++ --", "+ ---", "+++ -", "++ xx"])
+def test_one_break_is_worse_if_nothing_varied(steady):
+    assert outcome(measured(steady, "++ ++", "-- --")) == "worse"
+
+
+@pytest.mark.parametrize("varied", ["+- ++", "++ +-", "x- --"])
+def test_one_break_in_two_trials_is_chance_if_anything_varied(varied):
+    assert outcome(measured("++ --", varied)) == "unclear"
+
+
+@pytest.mark.parametrize(("split", "expected"), [(2, "worse"), (3, "unclear")])
+def test_breaks_are_weighed_against_the_inputs_that_could_have_broken(split, expected):
+    # Three or more of five is 3.5% by chance, and of four 1.6%.
+    inputs = measured(*["++ --"] * 3, *["+- -+"] * (split - 1), "-- +-", "-- +-", "++ +-")
+    assert outcome(inputs) == expected
+
+
+def test_checks_that_vary_apart_each_give_a_chance_to_break():
+    together = ["++", "++", "--"], ["--", "++", "--"]
+    apart = ["++", "+-", "-+"], ["--", "++", "--"]
+    broken = measured("+++ ---", "+++ ---")
+    assert outcome(broken + measured(*[together] * 3)) == "worse"
+    assert outcome(broken + measured(*[apart] * 3)) == "unclear"
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [(1, "worse"), (2, "unclear")])
+def test_an_allowance_is_a_plain_count(allowed, expected):
+    assert outcome(measured("++ --", "++ xx", "-- ++"), allow_regressions=allowed) == expected
+
+
+def test_a_crash_is_one_regression_and_not_one_for_each_check():
+    (found,) = analyse(measured("++ xx"), Rules()).regressions
+    assert (found.check, found.detail, found.confirmed) == (None, "boom", True)
+
+
+@pytest.mark.parametrize(("b", "expected"), [("xx", "worse"), ("x+", "unclear"), ("--", "unclear")])
+def test_a_new_input_is_worse_only_if_it_always_crashes(b, expected):
+    assert outcome(measured("+ +") + measured(("", b), is_new=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("wins", "expected"), [((0, 6), "better"), ((6, 0), "worse"), ((0, 5), "unclear")]
+)
+def test_six_straight_wins_decide_as_they_do_in_a_sign_test(wins, expected):
+    assert outcome(preferred(*wins, ties=50)) == expected
+
+
+def test_measures_share_the_chance_of_a_false_finding():
+    metrics = dict.fromkeys("xyz", "higher")
+    inputs = preferred(0, 6)
+    for item in inputs:
+        item.a[0].values |= dict.fromkeys(metrics, 1)
+        item.b[0].values |= dict.fromkeys(metrics, 1)
+    assert outcome(inputs, metrics=metrics) == "better"
+    for sign, item in zip(itertools.cycle((-1, 1)), inputs):
+        item.b[0].values |= dict.fromkeys(metrics, 1 + sign)
+    assert outcome(inputs, metrics=metrics) == "unclear"
+    assert finding(inputs, "preference", metrics=metrics).p_value == 2 / 64
+
+
+def test_tags_share_it_too():
+    falls = preferred(7, 0, tags=["refunds"]) + preferred(20, 27)
+    assert outcome(falls) == "worse"
+    others = [item for tag in "abcd" for item in preferred(5, 5, tags=[tag])]
+    assert outcome(falls + others) == "unclear"
+
+
+def test_duplicates_are_one_observation():
+    inputs = [replace(item, observation="same") for item in measured(*["- +"] * 20)]
+    found = finding(inputs + measured("+ -"))
+    assert found.observations == 2
+    assert found.change == 0
+
+
+def test_more_trials_on_one_side_do_not_make_rare_failures_a_finding():
+    assert outcome(measured(*["+ ++++-"] * 7, *["+ +++++"] * 23)) == "unclear"
+    assert outcome(measured(*["+ ++---"] * 14, *["+ +++++"] * 16)) == "worse"
+
+
+@pytest.mark.parametrize("name", ["costUsd", "mine"])
+@pytest.mark.parametrize("value", [0, 5])
+def test_an_interval_never_shrinks_to_a_point(name, value):
+    inputs = valued(name, [(value, value)] * 30)
+    for found in analyse(inputs, Rules(metrics={"mine": "lower"})).measures:
+        assert found.interval[0] < 0 < found.interval[1]
+
+
+def test_float_noise_is_no_difference():
+    assert outcome(valued("m", [(0.1 + 0.2, 0.3)] * 30), metrics={"m": "higher"}) == "unclear"
+
+
+def test_the_line_says_what_each_measure_could_have_missed():
+    inputs = valued("errors", [(1, 0), (1, 1), (2, 2), (0, 0)], preferences=[0])
+    assert analyse(inputs, Rules(metrics={"errors": "lower"})).decision.text == (
+        "No difference found. B could be up to 66 points worse or 66 points better in the judge's "
+        "preference, and up to 66 points worse or 66 points better in its pass rate, and up to "
+        "1.56 worse or 1.71 better in errors."
+    )
+
+
+def test_a_measure_that_is_better_and_one_that_is_worse():
+    inputs = [replace(item, preferences=[1]) for item in measured(*["+ -"] * 8)]
+    assert analyse(inputs, Rules()).decision.text.startswith(
+        "B is both better and worse: it wins 100% of the judged pairs, and A wins 0% "
+    )
+
+
+@pytest.mark.parametrize(
+    ("wins", "unjudged", "passed", "could_not_tell"),
+    [
+        ((0, 12), 1, True, False),
+        ((0, 6), 1, False, True),
+        ((0, 5), 1, False, True),
+        ((3, 3), 1, False, False),
+    ],
+)
+def test_a_gate_cannot_tell_if_what_it_missed_could_change_it(
+    wins, unjudged, passed, could_not_tell
+):
+    inputs = preferred(*wins, ties=30) + measured(*["+ +"] * unjudged, preferences=[Missing("x")])
+    gate = analyse(inputs, Rules(fail_if="not-better")).gate
+    assert gate.passed == passed
+    assert gate.could_not_tell == could_not_tell
+
+
+def test_a_lost_trial_of_a_could_hide_a_break():
+    steady = measured(*["+ +"] * 30)
+    assert analyse(steady + measured(". -"), Rules(fail_if="worse")).gate.could_not_tell
+    assert analyse(steady + measured(". +"), Rules(fail_if="worse")).gate.passed
+
+
+def test_as_good_needs_both_the_pass_rate_and_the_preference():
+    rules = Rules(fail_if="not-as-good", tolerance=10)
+    assert analyse(preferred(2, 2, ties=96), rules).gate.passed
+    (reason,) = analyse(preferred(20, 20, ties=60), rules).gate.reasons
+    assert "the judge's preference" in reason
+    (reason,) = analyse(measured(*["+ -", "- +"] * 20, *["+ +"] * 60), rules).gate.reasons
+    assert "its pass rate" in reason
+
+
+marks = st.text("+-", min_size=2, max_size=2)
+
+
+@given(st.lists(st.tuples(marks, marks), min_size=1, max_size=30))
+def test_swapping_the_sides_mirrors_a_finding_and_its_interval_agrees(pairs):
+    one, other = finding(measured(*pairs)), finding(measured(*(pair[::-1] for pair in pairs)))
+    assert other.better == {"A": "B", "B": "A", None: None}[one.better]
+    assert other.p_value == pytest.approx(one.p_value)
+    assert other.interval == pytest.approx((-one.interval[1], -one.interval[0]))
+    assert -1 <= one.interval[0] <= one.change <= one.interval[1] <= 1
+    assert one.better is None or one.interval[0] * one.interval[1] >= 0
+
+
+@given(st.lists(st.integers(-6, 6), min_size=2, max_size=9).filter(lambda xs: 6 in map(abs, xs)))
+def test_the_sign_flip_test_agrees_with_scipy(sixths):
+    values = np.array(sixths) / 6
+    theirs = stats.permutation_test([sixths], np.sum, permutation_type="samples")
+    assert significance.sign_flip_test(values) == pytest.approx(theirs.pvalue)
+
+
+def test_a_long_sign_flip_test_is_close_to_the_exact_one():
+    values = np.array([1, 0.5, -1, -0.5, 0.5] * 20 + [0.5])
+    exact = significance.sign_flip_test(values[:-1])
+    assert significance.sign_flip_test(values) == pytest.approx(exact, rel=0.25)
+
+
+def test_the_tails_of_a_count():
+    tails = significance.count_tails([0.5, 0.5, 0.1])
+    assert tails.tolist() == pytest.approx([1, 0.775, 0.3, 0.025, 0])
+
+
+@pytest.mark.parametrize("total", [8, 40, 200])
+@pytest.mark.parametrize("alpha", [0.05, 0.02])
+def test_early_looks_and_a_last_one_together_keep_within_alpha(total, alpha):
+    alive, stopped = {0: 1.0}, 0
+    for seen in range(1, total + 1):
+        alive = {b: (alive.get(b, 0) + alive.get(b - 1, 0)) / 2 for b in range(seen + 1)}
+        for b in [b for b in alive if sequential.p_value(seen - b, b) < alpha]:
+            stopped += alive.pop(b)
+    p_values = {b: sequential.final_p_value(total - b, b, alpha) for b in alive if alive[b]}
+    assert alpha / 8 < stopped + sum(alive[b] for b in p_values if p_values[b] < alpha) <= alpha
+    assert min(p_values.values()) == pytest.approx(stopped + 2 * alive[min(p_values)])
+
+
+def test_a_loss_of_the_tolerance_is_rarely_ruled_out_however_often_it_is_looked_at():
+    chance, wrong = random.Random(0), 0
+    for _ in range(200):
+        counts = {-1: 0, 0: 0, 1: 0}
+        for net in chance.choices([-1, 0, 1], [0.25, 0.6, 0.15], k=150):
+            counts[net] += 1
+            if sequential.rules_out(counts, -0.1, 0.2):
+                wrong += 1
+                break
+    assert 0 < wrong <= 200 * 0.1
+
+
+@pytest.mark.parametrize(("count_a", "count_b"), [(2, 2), (4, 4), (1, 4), (4, 2)])
+def test_an_unchanged_agent_is_rarely_called_worse(count_a, count_b):
+    chance, draws, worse = random.Random(0), 150, 0
+
+    def side(rates, count):
+        return ["".join("+-"[chance.random() > rate] for rate in rates) for _ in range(count)]
+
+    for _ in range(draws):
+        inputs = []
+        for number in range(40):
+            rates = [chance.choice([1, 0.9, 0.6]) for _ in range(2)]
+            inputs += measured(
+                (side(rates, count_a), side(rates, count_b)), tags=[f"t{number % 4}"]
+            )
+        worse += outcome(inputs) in ("worse", "mixed")
+    assert worse <= draws * 0.05 + 2 * math.sqrt(draws * 0.05)
