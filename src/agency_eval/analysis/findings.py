@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Where there are tags, the share of the budget that the overall findings may take.
 _OVERALL_SHARE = 2 / 3
+_INPUTS_TO_SEE_A_TAIL = 60
 # Equal means of unequal sums can differ in their last digits.
 _NOISE = 1e-12
 
@@ -237,7 +238,15 @@ def _p_value(sample: _Sample) -> float:
 def _interval(sample: _Sample, alpha: float) -> tuple[float, float]:
     if sample.name in (PREFERENCE, PASSED):
         return significance.share_change_interval(sample.differences, alpha)
-    highest = max(sample.a.max(), sample.b.max())
-    lowest = 0 if sample.name in RESOURCES else min(sample.a.min(), sample.b.min())
-    largest = float(highest - lowest or abs(highest) or 1)
-    return significance.change_interval(sample.differences, largest, alpha)
+    import numpy as np
+
+    values = np.concatenate([sample.a, sample.b])
+    highest = float(values.max())
+    if sample.name not in RESOURCES:
+        largest = highest - float(values.min()) or abs(highest)
+    else:
+        # A small suite may hold none of the costliest inputs. The next could exceed the largest
+        # seen by as much as that exceeds the median.
+        tail = highest / (float(np.median(values)) or highest or 1)
+        largest = highest * max(1, min(tail, _INPUTS_TO_SEE_A_TAIL / len(sample.a)))
+    return significance.change_interval(sample.differences, largest or 1, alpha)
