@@ -1,11 +1,11 @@
 """What the `agent_eval` pytest fixture gives a test."""
 
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from agency_eval import statelog
+from agency_eval.agents import results
 from agency_eval.api.check import check
 from agency_eval.api.judge import judge
 from agency_eval.api.score import score
@@ -36,19 +36,19 @@ class AgentEval:
         """Call an agent that marks nothing itself. Await the result if the agent is async."""
         statelog.eval_value(task)
         result = agent(task)
-        if not inspect.isawaitable(result):
-            return _marked(result)
+        if not results.is_async(result):
+            return _marked(results.read_stream(result))
 
         async def awaited() -> Any:
-            return _marked(await result)
+            return _marked(await results.awaited(result))
 
         return awaited()
 
     def check(self, *checks: CheckLike) -> None:
         """Assert checks, written as in a suite: `check({"toolCalled": "search"})`."""
-        results = check(self.statelog, checks).per_input[0].results
+        made = check(self.statelog, checks).per_input[0].results
         if problems := [
-            f"{result.check}: {result.detail}" for result in results if result.status != "passed"
+            f"{result.check}: {result.detail}" for result in made if result.status != "passed"
         ]:
             raise AssertionError("\n".join(problems))
 

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from agency_eval import Request, UnfinishedError, judge, score
+from agency_eval import Request, UnfinishedError, judge, run, score
 from agency_eval.models.local.download import model_folder
 from agency_eval.models.local.model import LocalModel
-from tests.support.files import record
+from tests.support.files import record, write
+from tests.support.runs import stored, suite
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -90,3 +91,11 @@ def test_without_the_extra_the_error_gives_both_ways_out():
     assert done.returncode == 2
     assert ".[local]" in done.stderr
     assert "OPENAI_API_KEY" in done.stderr
+
+
+def test_it_can_play_a_user(local):
+    write("agent.py", "def main(messages): return 'Which order is it?'")
+    inputs = suite(None, user={"instructions": "You want a refund for order 7.", "maxTurns": 2})
+    assert run("agent.py", inputs, run_id="r", user_model=local).ok_count == 1
+    assert stored()["turns"][0]["content"]
+    assert stored()["user"]["durationMs"] > 0

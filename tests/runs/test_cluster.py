@@ -9,7 +9,7 @@ from pathlib import Path
 import distributed
 import pytest
 
-from agency_eval import InputError, run
+from agency_eval import InputError, ScriptedModel, run
 from tests.conftest import AGENCY_EVAL
 from tests.support.cluster import Cluster
 from tests.support.files import is_gone, read, wait_until, write
@@ -137,7 +137,7 @@ def test_an_interrupted_run_leaves_the_cluster_clean_and_resumes(steady, blow, c
     assert job.communicate()[1].count("Traceback") == 0
     assert job.returncode == code
     wait_until(lambda: all(map(is_gone, started())))
-    wait_until(lambda: not list(steady.folder.rglob("agency-eval-*")))
+    wait_until(lambda: not list(steady.folder.glob("*/*/*/agency-eval-*")))
     with distributed.Client(steady.address) as client:
         assert "agency-eval" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
     write("go", "")
@@ -202,3 +202,13 @@ def test_trials_on_a_cluster(steady):
     records = [read(Path("runs/c", row.eval_record_path)) for row in summary.trials]
     assert len({stored["evalOutputs"][0]["value"] for stored in records}) == 6
     assert all(Path("runs/c", row.workdir_path, "left").exists() for row in summary.trials)
+
+
+def test_a_simulated_user_is_played_at_home_for_trials_on_a_cluster(steady):
+    write("agent.py", "def main(messages): return open('notes.txt').read() + str(len(messages))")
+    write("notes.txt", "turn ")
+    model = ScriptedModel(lambda request: f"I heard {request.user}")
+    inputs = suite("a", "b", user={"instructions": "Repeat.", "maxTurns": 2})
+    run("agent.py", inputs, run_id="c", cluster=steady.address, user_model=model)
+    said = [turn["content"] for turn in record("c", "b")["turns"]]
+    assert said == ["b", "turn 1", "I heard turn 1", "turn 3"]

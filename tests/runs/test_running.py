@@ -1,10 +1,8 @@
 import json
 import os
 import random
-import shlex
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,27 +12,7 @@ import pytest
 from agency_eval import InputError, check, judge, report, run, score
 from tests.conftest import AGENCY_EVAL
 from tests.support.files import is_gone, read, wait_until, write
-
-PYTHON = shlex.quote(sys.executable)
-
-
-def suite(*tasks, **fields):
-    return write(
-        "suite.json",
-        {
-            "inputs": [
-                {"id": f"q{n}", "task": task, "goal": "g", **fields} for n, task in enumerate(tasks)
-            ]
-        },
-    )
-
-
-def stored(input_id="q0", run_id="r"):
-    return read(f"runs/{run_id}/inputs/{input_id}/agent/eval-record.json")
-
-
-def output(input_id="q0", run_id="r"):
-    return stored(input_id, run_id)["evalOutputs"][-1]["value"]
+from tests.support.runs import PYTHON, output, stored, suite
 
 
 def test_a_run_is_layout_c_with_relative_paths(cli):
@@ -87,45 +65,6 @@ async def answer(task):
             [entry["value"] for entry in stored(run_id=run_id)[key]]
             for key in ("evalValues", "evalOutputs")
         ] == [[1], ["marked"]]
-
-
-COUNTS_IMPORTS = """
-import os, random
-open("imports.log", "a").write("x")
-seen = []
-def main(task):
-    random.seed(0)
-    seen.append(task)
-    open("note", "w").write(task)
-    return [seen, sorted(os.listdir())]
-"""
-
-
-@pytest.mark.parametrize(
-    ("preamble", "options", "imports"),
-    [
-        ("", {}, 1),
-        ("", {"fresh_imports": True}, 4),
-        ("import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()", {}, 4),
-    ],
-    ids=["once", "asked afresh", "threads on import"],
-)
-def test_inputs_share_no_state(preamble, options, imports):
-    write("bot/agent.py", preamble + COUNTS_IMPORTS)
-    write("seed/data.txt", "d")
-    run("bot/agent.py", suite("a", "b", "c", files="seed"), run_id="r", parallel=2, **options)
-    assert [output(f"q{n}") for n in range(3)] == [[[task], ["data.txt", "note"]] for task in "abc"]
-    assert len({stored(f"q{n}")["traceId"] for n in range(3)}) == 3
-    assert len(Path("imports.log").read_text()) == (imports if sys.platform == "linux" else 4)
-    assert os.listdir("seed") == ["data.txt"]
-
-
-def test_a_missing_file_suggests_cwd_which_fixes_it():
-    write("agent.py", "def main(task): return open('data.txt').read()")
-    write("data.txt", "here")
-    assert "--cwd" in run("agent.py", suite("a")).inputs[0].error_message
-    run("agent.py", "suite.json", cwd=".", run_id="r")
-    assert output() == "here"
 
 
 def test_failures_stay_with_their_input(cli):

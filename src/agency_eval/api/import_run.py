@@ -62,7 +62,7 @@ def import_run(
     matcher = Matcher(load_suite(inputs) if inputs else [], goal)
     columns = Columns(id_column, task_column, goal_column, response_column)
     folders, endings = FolderNames(), dict[TrialKey, Ending]()
-    with staged_run(Path(out)) as root:
+    with staged_run(Path(out), ignore_in_git=Path(out).parent.name == layout.RUNS) as root:
         for imported in read_source(source, columns):
             item, number = matcher.place(imported)
             if len(matcher.inputs) > MAX_SUITE_INPUTS:

@@ -25,7 +25,7 @@ from agency_eval.results.verdicts import (
     PairVerdict,
     SuiteVerdict,
 )
-from agency_eval.runs.reading import Run, trial_in_file
+from agency_eval.runs.reading import Run, find_run, trial_in_file
 from agency_eval.suites.inputs import Input
 
 
@@ -36,6 +36,7 @@ def judge(
     *,
     goal: str | None = None,
     inputs: StrPath | None = None,
+    runs_dir: StrPath | None = None,
     out: StrPath | None = None,
     judge: str | Model | None = None,
     stop_early: bool = False,
@@ -54,6 +55,7 @@ def judge(
         b: The candidate.
         goal: What success looks like. Two records need it; runs carry their own.
         inputs: A suite whose goals, checks, metrics and tags replace those stored with the runs.
+        runs_dir: Where to look for a run that is named by its id. The default is "runs".
         out: Where to write the verdict, if anywhere.
         judge: `PROVIDER:MODEL`, or a model of your own. Runs without goals need none.
         stop_early: Whether to stop judging once the answer is known.
@@ -70,6 +72,7 @@ def judge(
         print(verdict.decision.text, verdict.gate.passed)
     """
     rules = make_rules(stop_early, fail_if, tolerance, max_increase, allow_regressions)
+    a, b = find_run(a, runs_dir), find_run(b, runs_dir)
     are_runs = _are_runs(a, b)
     if are_runs and goal is not None:
         raise InputError(

@@ -144,7 +144,7 @@ def load_current_suite(suite: StrPath | None, runs: Sequence[Run]) -> Mapping[st
 
 def assignment_of(item: Input, goal: str, recorded_task: str | None = None) -> Assignment:
     """Gather what the judge is told of an input. An import may have only a recorded task."""
-    task = recorded_task if item.task is None else value_text(item.task)
+    task = recorded_task if item.script is None else value_text(item.script)
     return Assignment(goal, task, None if item.expected is UNSET else value_text(item.expected))
 
 

@@ -30,7 +30,7 @@ from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import RankedRun, Ranking
 from agency_eval.results.verdicts import NotCounted
-from agency_eval.runs.reading import Run
+from agency_eval.runs.reading import Run, find_run
 from agency_eval.suites.inputs import Input
 
 
@@ -38,6 +38,7 @@ from agency_eval.suites.inputs import Input
 def rank(
     *runs: StrPath,
     inputs: StrPath | None = None,
+    runs_dir: StrPath | None = None,
     out: StrPath | None = None,
     judge: str | Model | None = None,
     on_progress: Progress | None = None,
@@ -48,6 +49,7 @@ def rank(
     Args:
         runs: Two or more run directories.
         inputs: A suite whose goals and checks replace those stored with the runs.
+        runs_dir: Where to look for a run that is named by its id. The default is "runs".
         out: Where to write the result, if anywhere.
         judge: `PROVIDER:MODEL`, or a model of your own.
         on_progress: Called with the number of inputs judged, and their total.
@@ -56,6 +58,7 @@ def rank(
     Example:
         best = rank("runs/small", "runs/medium", "runs/large").runs[0]
     """
+    runs = tuple(find_run(run, runs_dir) for run in runs)
     if len({os.path.realpath(run) for run in runs}) < max(2, len(runs)):
         raise InputError("rank needs two or more run directories, each named once.")
     check_result_path(out, [*runs, inputs, options.get("judge_instructions")])

@@ -4,23 +4,46 @@ import asyncio
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack
 
 import msgspec
 
+from agency_eval.agents.simulated_user import SimulatedUser
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, write_json
-from agency_eval.core.messages import notice
+from agency_eval.core.files import StrPath
+from agency_eval.core.settings import Settings, load_settings
 from agency_eval.core.sync import blocking, task_group
+from agency_eval.models.budget import Budget
+from agency_eval.models.protocol import Model
 from agency_eval.runs import layout
-from agency_eval.runs.execution.executor import Executor, LocalExecutor
-from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.plan import Invocation, Plan, new_plan, resumed_plan
-from agency_eval.runs.reading import Run
-from agency_eval.runs.writing import Ending, TrialKey, ending_of, staged_run, write_summary
-from agency_eval.suites.inputs import FolderNames, Input
+from agency_eval.runs.runner import Runner, advising_to_resume, unfinished_error
+from agency_eval.runs.writing import Ending
+from agency_eval.suites.inputs import Input
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords that say what a run is, each named as its flag."""
+
+    agent_cmd: str | None
+    agent_stdin: Literal["task", "messages"] | None
+    agent_url: str | None
+    agent_body: str | None
+    agent_output: str | None
+    agent_headers: Sequence[str]
+    params: Mapping[str, Any] | None
+    goal: str | None
+    only: Sequence[str]
+    limit: int | None
+    trials: int | None
+    timeout: float | None
+    cwd: StrPath | None
+    link: Sequence[str]
+    no_grade: bool
+    fresh_imports: bool
+    shared_imports: bool
 
 
 class RunProgress(msgspec.Struct):
@@ -42,160 +65,126 @@ async def run_async(
     agent: StrPath | None = None,
     inputs: StrPath | None = None,
     *,
-    agent_cmd: str | None = None,
-    goal: str | None = None,
     run_id: str | None = None,
-    runs_dir: StrPath = "runs",
-    trials: int | None = None,
+    runs_dir: StrPath = layout.RUNS,
     parallel: int | None = None,
-    timeout: float | None = None,
-    cwd: StrPath | None = None,
     continue_on_error: bool = True,
-    no_grade: bool = False,
-    fresh_imports: bool = False,
     resume: bool = False,
     retry_failed: bool = False,
     cluster: str | None = None,
+    user_model: str | Model | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
     on_progress: Callable[[RunProgress], None] | None = None,
+    **options: Unpack[RunOptions],
 ) -> RunSummary:
-    """Run an agent over a suite, each input in a process of its own, into `runs_dir/run_id`."""
-    if parallel is not None and parallel < 1:
-        raise InputError("--parallel must be at least 1.")
-    agent, inputs, cwd = (
-        None if path is None else os.fspath(path) for path in (agent, inputs, cwd)
-    )
-    asked = Invocation(
-        agent, agent_cmd, inputs, goal, cwd, timeout, no_grade, fresh_imports, trials
-    )
-    resume = resume or retry_failed
-    plan = (resumed_plan if resume else new_plan)(asked, runs_dir, run_id)
-    earlier = plan.config.provenance.get("parallel", [])
-    if parallel is None and cluster is None:
-        parallel = next((count for count in reversed(earlier) if isinstance(count, int)), 1)
-    plan.config.provenance["parallel"] = list(dict.fromkeys([*earlier, parallel or "cluster"]))
-    async with contextlib.AsyncExitStack() as stack:
-        executor = _executor(plan, parallel, cluster)
-        stack.push_async_callback(executor.close)
-        await executor.start()
-        if not resume:
-            plan.config.continue_on_error = continue_on_error
-            with staged_run(plan.root) as staging:
-                write_json(staging / layout.CONFIG, plan.config)
-        stack.enter_context(_only_writer(plan.root))
-        runner = _Runner(plan, _finished(plan.root, retry_failed) if resume else {})
-        if resume:
-            write_json(plan.root / layout.CONFIG, plan.config)
-        try:
-            await runner.run(executor, continue_on_error, on_progress)
-        except asyncio.CancelledError:
-            notice(f"What was finished is saved. Go on with --resume {plan.config.run_id}")
-            raise
-        finally:
-            await executor.close()
-            summary = write_summary(plan.root, plan.config, runner.folders, runner.endings)
-    return msgspec.structs.replace(summary, run_dir=str(plan.root))
+    """Run an agent over a suite, with each trial kept apart from the project and from the others.
+
+    Args:
+        agent: A Python agent, as `FILE[:FUNCTION]`. Or pass `agent_cmd` or `agent_url`.
+        inputs: The suite. Or pass `goal`, for one input.
+        run_id: The run's name within `runs_dir`. The default is the date and time.
+        runs_dir: Where runs are kept.
+        parallel: How many trials run at a time.
+        continue_on_error: Whether to start more trials after one has failed.
+        resume: Whether to run only what the run `run_id` has not finished.
+        retry_failed: Whether to resume, and also run the failed trials again.
+        cluster: The address of a Dask scheduler, on whose workers the trials run.
+        user_model: The model that plays an input's `user`. The default is the judge.
+        max_calls, max_cost: The budget of that model.
+        on_progress: Called whenever a trial starts or ends.
+        options: The other flags, such as `trials`, `params`, `only` and `timeout`.
+
+    Example:
+        run("agent.py", "suite.yaml", run_id="new", trials=3, params={"model": "small"})
+    """
+    asked = invocation(agent, inputs, user_model, options)
+    plan = (resumed_plan if resume or retry_failed else new_plan)(asked, runs_dir, run_id)
+    plan.config.continue_on_error = continue_on_error
+    user = None
+    if any(item.user for item in plan.config.inputs):
+        settings = load_settings({"max_calls": max_calls, "max_cost": max_cost})
+        user = simulated_user(user_model or plan.asked.user_model, settings)
+    runner = Runner(plan, parallel, cluster, user)
+    async with (
+        user.session if user else contextlib.nullcontext(),
+        runner.opened(retry_failed=retry_failed),
+    ):
+        with advising_to_resume(plan.config.run_id):
+            await _run_all(runner, plan, on_progress or (lambda _: None))
+            if runner.unfinished:
+                raise unfinished_error(runner.unfinished)
+    return runner.summary
 
 
 run = blocking(run_async)
 
 
-def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor:
-    if cluster is None:
-        return LocalExecutor(plan.agent, parallel or 1)
-    try:
-        from agency_eval.runs.cluster.executor import ClusterExecutor
-    except ImportError:
-        raise InputError(
-            "--cluster needs Dask. Run `pip install '.[cluster]'` in a clone of agency-eval."
-        ) from None
-    return ClusterExecutor(cluster, plan, parallel)
+def invocation(
+    agent: StrPath | None, inputs: StrPath | None, user_model: object, options: RunOptions
+) -> Invocation:
+    """Gather the keywords that say what a run is, and check their types."""
+    given: dict[str, Any] = {"agent": agent, "inputs": inputs, **options}
+    given["user_model"] = user_model if isinstance(user_model, str) else None
+    fields = {field.name: field for field in msgspec.structs.fields(Invocation)}
+    checked = {}
+    for name, value in given.items():
+        if name not in fields:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if isinstance(value, str) and name in ("only", "link", "agent_headers"):
+            value = [value]
+        try:
+            if value is not None:
+                checked[name] = msgspec.convert(msgspec.to_builtins(value), fields[name].type)
+        except (TypeError, msgspec.ValidationError) as error:
+            raise InputError(f"{name} is not allowed: {error}. Fix that value.") from None
+    return Invocation(**checked)
 
 
-class _Runner:
-    def __init__(self, plan: Plan, endings: dict[TrialKey, Ending]) -> None:
-        self._plan = plan
-        self.folders = FolderNames(item.id for item in plan.config.inputs).by_id
-        self.endings = endings
-        self._progress = RunProgress(len(self.folders) * (plan.config.trials or 1))
-        self._has_room = asyncio.Event()
-        for ending in endings.values():
-            self._progress.count(ending)
+def simulated_user(
+    model: str | Model | None, settings: Settings, budget: Budget | None = None
+) -> SimulatedUser:
+    """Make the user that `model` plays, or else the judge."""
+    from agency_eval.models.selection import select_model
+    from agency_eval.models.session import Session
 
-    async def run(
-        self,
-        executor: Executor,
-        continue_on_error: bool,
-        on_progress: Callable[[RunProgress], None] | None,
-    ) -> None:
-        # From here until the summary is written again, the trials' own files are the truth.
-        (self._plan.root / layout.SUMMARY).unlink(missing_ok=True)
-        config, progress, failed_before = self._plan.config, self._progress, self._progress.failed
-        report = on_progress or (lambda _: None)
+    if model is None:
+        model = select_model(settings.judge, settings.judge_options)
+    elif isinstance(model, str):
+        model = select_model(model, {})
+    return SimulatedUser(Session(model, settings, budget, role="Simulated user"))
 
-        async def run_one(item: Input, number: int) -> None:
-            ending = self.endings[item.id, number] = await executor.run(self._spec(item, number))
-            progress.running -= 1
+
+async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], None]) -> None:
+    config, has_room = plan.config, asyncio.Event()
+    numbers = range(1, (config.trials or 1) + 1)
+    progress = RunProgress(len(config.inputs) * len(numbers))
+    for earlier in runner.endings.values():
+        progress.count(earlier)
+    failed_before = progress.failed
+
+    async def run_one(item: Input, number: int) -> None:
+        if ending := await runner.run_trial(item, number):
             progress.count(ending)
+        progress.running -= 1
+        report(progress)
+        has_room.set()
+
+    async with task_group() as group:
+        # Every first trial comes first, so that a run that is cut short covers the suite.
+        for number, item in itertools.product(numbers, config.inputs):
+            if (item.id, number) in runner.endings:
+                continue
+            while progress.running >= await runner.executor.capacity():
+                # The timeout lets a cluster's capacity grow while every trial is still running.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(1):
+                        await has_room.wait()
+                has_room.clear()
+            if progress.failed > failed_before and not config.continue_on_error:
+                break
+            progress.running += 1
+            group.create_task(run_one(item, number))
             report(progress)
-            self._has_room.set()
-
-        async with task_group() as group:
-            # Every first trial comes first, so that a run that is cut short covers the suite.
-            for number, item in itertools.product(
-                range(1, (config.trials or 1) + 1), config.inputs
-            ):
-                if (item.id, number) in self.endings:
-                    continue
-                while progress.running >= await executor.capacity():
-                    await self._wait_for_room()
-                if progress.failed > failed_before and not continue_on_error:
-                    break
-                progress.running += 1
-                group.create_task(run_one(item, number))
-                report(progress)
-
-    async def _wait_for_room(self) -> None:
-        # The timeout lets a cluster's capacity grow while every trial is still running.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await self._has_room.wait()
-        self._has_room.clear()
-
-    def _spec(self, item: Input, number: int) -> TrialSpec:
-        return TrialSpec(
-            input_folder=os.path.abspath(self._plan.root / layout.INPUTS / self.folders[item.id]),
-            input=item,
-            number=number,
-            files=item.files,
-            timeout=item.timeout_sec or self._plan.timeout,
-            shared_cwd=self._plan.shared_cwd,
-        )
-
-
-def _finished(root: Path, retry_failed: bool) -> dict[TrialKey, Ending]:
-    run = Run(root)
-    endings = {
-        (input_id, trial.number): ending_of(trial, stored.input)
-        for input_id, stored in run.inputs.items()
-        for trial in run.trials(input_id)
-        if trial.status != "missing"
-    }
-    return {key: end for key, end in endings.items() if not (retry_failed and end.has_failed)}
-
-
-@contextlib.contextmanager
-def _only_writer(root: Path) -> Iterator[None]:
-    import fcntl
-
-    descriptor = os.open(root, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise InputError(
-            f"{root}: another job is running it. Wait for that one, or stop it."
-        ) from None
-    try:
-        yield
-    finally:
-        os.close(descriptor)

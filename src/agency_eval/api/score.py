@@ -25,6 +25,7 @@ from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion, load_rubric
 from agency_eval.models.protocol import CallError, Model
 from agency_eval.results.kinds import CriterionScore, ScoredInput, ScoreReport
+from agency_eval.runs.reading import find_run
 
 _FOR_PAIRS_ONLY = ("confidence_threshold", "margin_threshold", "position_bias")
 
@@ -36,6 +37,7 @@ def score(
     goal: str | None = None,
     rubric: StrPath | None = None,
     inputs: StrPath | None = None,
+    runs_dir: StrPath | None = None,
     min_score: float | None = None,
     out: StrPath | None = None,
     judge: str | Model | None = None,
@@ -50,6 +52,7 @@ def score(
         rubric: A file of weighted criteria, each of which is rated by itself.
         inputs: A suite whose goals replace those stored with the run.
         min_score: The mean that the result needs to have `passed`.
+        runs_dir: Where to look for a run that is named by its id. The default is "runs".
         out: Where to write the result, if anywhere.
         judge: `PROVIDER:MODEL`, or a model of your own.
         on_progress: Called with the number of inputs rated, and their total.
@@ -63,6 +66,7 @@ def score(
     for name in _FOR_PAIRS_ONLY:
         if options.get(name) is not None:
             raise InputError(f"{name} is for comparing two responses, and not for score. Drop it.")
+    source = find_run(source, runs_dir)
     check_result_path(out, [source, rubric, inputs, options.get("judge_instructions")])
     settings = judge_settings(judge, options)
     job = _Scoring(source, load_rubric(rubric) if rubric else [], min_score)

@@ -20,7 +20,7 @@ def _several(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def _key_values(
-    _context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]
+    _context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any] | None:
     options = {}
     for pair in pairs:
@@ -28,7 +28,10 @@ def _key_values(
         if not (key and equals):
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
         try:
-            options[key] = json_text.decode(text)
+            value = json_text.decode(text)
+            # A version such as 1.10 is not the number 1.1.
+            is_mangled = isinstance(value, float) and text not in (repr(value), f"{value:g}")
+            options[key] = text if is_mangled and option.name != "judge_options" else value
         except ValueError:
             options[key] = text
     return options or None
@@ -47,10 +50,15 @@ report_option = click.option(
 
 out_option = click.option("-o", "--out", metavar="PATH", help="Also write the result as JSON.")
 
-suite_option = click.option(
-    "--inputs",
-    metavar="SUITE",
-    help="Use this suite's goals and checks, not those stored with a run.",
+suite_option = _several(
+    click.option(
+        "--inputs",
+        metavar="SUITE",
+        help="Use this suite's goals and checks, not those stored with a run.",
+    ),
+    click.option(
+        "--runs-dir", metavar="DIR", help="Where to find a run by its id.  [default: runs]"
+    ),
 )
 
 model_options = _several(
@@ -132,4 +140,97 @@ decision_options = _several(
     ),
     click.option("--stop-early", is_flag=True, help="Stop judging as soon as the answer is known."),
     click.option("--seed", type=int, default=0, show_default=True, help="For the inputs' order."),
+)
+
+
+agent_options = _several(
+    click.option(
+        "--agent",
+        metavar="FILE[:FUNCTION]",
+        help="A Python agent; also MODULE:FUNCTION.  [default function: main]",
+    ),
+    click.option(
+        "--agent-cmd", metavar="COMMAND", help='Any program, as in "node agent.js {task}".'
+    ),
+    click.option(
+        "--agent-stdin",
+        type=click.Choice(["task", "messages"]),
+        is_flag=False,
+        flag_value="task",
+        help="Send the command the task, or all the messages as JSON, on standard input.",
+    ),
+    click.option(
+        "--agent-url", metavar="URL", help="An endpoint that takes OpenAI's chat request."
+    ),
+    click.option(
+        "--agent-body",
+        metavar="JSON",
+        help="Another body for it, with {task}, {messages} or {conversation}.",
+    ),
+    click.option("--agent-output", metavar="PATH", help="Where its answer is, as in data.0.text."),
+    click.option(
+        "--agent-header",
+        "agent_headers",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        help="A header for it. $VARIABLE in the value is filled in, and never stored.",
+    ),
+    click.option(
+        "--param",
+        "params",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_key_values,
+        help="A keyword for the function, or {KEY} in the command or the body. May be repeated.",
+    ),
+    click.option("--fresh-imports", is_flag=True, help="Start a new Python for each trial."),
+    click.option(
+        "--shared-imports",
+        is_flag=True,
+        help="Import a Python agent only once. Trials then share whatever it made on import.",
+    ),
+)
+
+run_options = _several(
+    click.option(
+        "--inputs", metavar="SUITE", help="A .json, .jsonl, .yaml or .csv file, or a directory."
+    ),
+    click.option(
+        "--only", metavar="ID_OR_TAG", multiple=True, help="Run only these inputs. May be repeated."
+    ),
+    click.option("--limit", type=int, metavar="N", help="Run only the first N inputs."),
+    click.option("--trials", type=int, metavar="N", help="Tries of each input.  [default: 1]"),
+    click.option("--run-id", metavar="ID", help="The run's name.  [default: the date and time]"),
+    click.option(
+        "--runs-dir", metavar="DIR", default="runs", show_default=True, help="Where runs are kept."
+    ),
+    click.option(
+        "-n", "--parallel", type=int, help="Trials at a time.  [default: 1, or all a cluster takes]"
+    ),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="For each turn of an input without timeoutSec.  [default: 60]",
+    ),
+    click.option(
+        "--link",
+        metavar="PATH",
+        multiple=True,
+        help="Share this file or folder of the project with the trials, and don't copy it.",
+    ),
+    click.option(
+        "--cwd", metavar="DIR", help="Let all trials work in this folder, and not in a copy."
+    ),
+    click.option(
+        "--user-model",
+        metavar="PROVIDER:MODEL",
+        help="The model that plays an input's user.  [default: the judge]",
+    ),
+    click.option(
+        "--resume", metavar="[ID]", is_flag=False, flag_value="", help="Run what is not finished."
+    ),
+    click.option(
+        "--cluster", metavar="ADDRESS", help="Run trials on this Dask scheduler's workers."
+    ),
 )

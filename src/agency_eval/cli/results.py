@@ -14,6 +14,7 @@ from agency_eval.reports.summary import estimate_text
 from agency_eval.reports.terminal import terminal_text
 from agency_eval.results.loading import Result
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
+from agency_eval.runs.reading import find_run
 
 R = TypeVar("R", bound=Result)
 _FILE_OPTIONS = ("inputs", "rubric", "checks", "judge_instructions")
@@ -24,8 +25,9 @@ def run_command(
 ) -> R | None:
     """Run a command with its flags, print its result and write its reports. None for a dry run."""
     reports, is_dry_run = flags.pop("reports"), flags.pop("dry_run", False)
+    found = [find_run(path, flags.get("runs_dir")) for path in paths]
     for path in reports:
-        check_report_path(path, [*paths, *map(flags.get, _FILE_OPTIONS)])
+        check_report_path(path, [*found, *map(flags.get, _FILE_OPTIONS)])
         if flags["out"] and os.path.realpath(path) == os.path.realpath(flags["out"]):
             raise InputError(f"{path}: is both --out and --report. Give each its own path.")
     job = plan_of(command)(*paths, **flags)

@@ -5,10 +5,14 @@ from typing import Any
 
 import click
 
+from agency_eval.api.check import check_own_run
 from agency_eval.api.run import RunProgress, run
+from agency_eval.cli import options
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
-from agency_eval.core.messages import counted, dollars, first_line, notice, one_line
+from agency_eval.core.messages import counted, dollars, duration, first_line, notice, one_line
+from agency_eval.reports.summaries import summarise
+from agency_eval.reports.terminal import terminal_text
 from agency_eval.runs import layout
 from agency_eval.runs.layout import RunSummary
 
@@ -25,49 +29,18 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 
 
 @click.command("run")
-@click.option(
-    "--agent",
-    metavar="FILE[:FUNCTION]",
-    help="A Python agent; also MODULE:FUNCTION.  [default function: main]",
-)
-@click.option("--agent-cmd", metavar="COMMAND", help='Any program, as in "node agent.js {task}".')
-@click.option(
-    "--inputs", metavar="SUITE", help="A .json, .jsonl, .yaml or .csv file, or a directory."
-)
+@options.agent_options
+@options.run_options
 @click.option("--goal", metavar="TEXT", help="Run one input, with this as its task and its goal.")
-@click.option("--run-id", metavar="ID", help="The run's folder name.  [default: the date and time]")
-@click.option(
-    "--runs-dir", metavar="DIR", default="runs", show_default=True, help="Where runs are kept."
-)
-@click.option("--trials", type=int, metavar="N", help="Tries of each input.  [default: 1]")
-@click.option(
-    "-n", "--parallel", type=int, help="Inputs at a time.  [default: 1, or all a cluster takes]"
-)
-@click.option(
-    "--timeout",
-    type=float,
-    metavar="SECONDS",
-    help="For an input without timeoutSec.  [default: 60]",
-)
-@click.option("--cwd", metavar="DIR", help="One working directory for all inputs, not one each.")
 @click.option(
     "--continue-on-error/--no-continue-on-error",
     default=True,
-    help="Go on after a failure, or start no more inputs and exit 2.",
+    help="Go on after a failure, or start no more trials and exit 2.",
 )
-@click.option("--no-grade", is_flag=True, help="Allow inputs without a goal. A run never grades.")
-@click.option("--fresh-imports", is_flag=True, help="Import a Python agent again for each input.")
-@click.option(
-    "--resume",
-    metavar="[ID]",
-    is_flag=False,
-    flag_value="",
-    help="Run what this run has not finished.",
-)
-@click.option("--retry-failed", is_flag=True, help="Resume, and also run the failed inputs again.")
-@click.option(
-    "--cluster", metavar="ADDRESS", help="Run the inputs on this Dask scheduler's workers."
-)
+@click.option("--no-grade", is_flag=True, help="Allow inputs with no goal or checks.")
+@click.option("--retry-failed", is_flag=True, help="Resume, and also run the failed trials again.")
+@click.option("--max-calls", type=int, help="The most calls for the simulated user.")
+@click.option("--max-cost", type=float, metavar="USD", help="The most for the simulated user.")
 @_unsupported(
     "--graders", "TypeScript graders can't run here. Use `checks` or `agency eval score`."
 )
@@ -75,7 +48,7 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 @_unsupported("--max-tool-result-chars", _COMPILE_TIME)
 @_unsupported("--strict", _COMPILE_TIME, is_flag=True)
 def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
-    """Run an agent over a suite, each input in a process and a folder of its own."""
+    """Run an agent over a suite, with each trial kept apart from the project and the others."""
     if resume and run_id and resume != run_id:
         raise InputError("--resume and --run-id name different runs. Give one id.")
     with progress_bar() as bar:
@@ -84,6 +57,8 @@ def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
     ok_trials = sum(row.status == "success" for row in summary.trials)
     has_stopped = ok_trials < len(summary.trials) and not flags["continue_on_error"]
     say(_summary_text(summary, "stopped" if has_stopped else "completed"))
+    if checks := check_own_run(summary.run_dir):
+        say(f"\n{terminal_text(summarise(checks))}")
     if has_stopped:
         notice(
             "Error: an input failed. Fix that, "
@@ -118,4 +93,7 @@ def _summary_text(summary: RunSummary, state: str) -> str:
     if summary.cost_usd is not None and summary.unpriced_calls:
         cost += f", plus {counted(summary.unpriced_calls, 'LLM call')} with no recorded cost"
     lines.append(f"Cost: {cost}")
+    if user := summary.simulated_user:
+        spent = f"{dollars(user.cost_usd)}, {duration(user.duration_ms)}"
+        lines.append(f"Simulated user, apart from that: {spent}")
     return "\n".join([*lines, f"Summary: {os.path.join(summary.run_dir, layout.SUMMARY)}"])

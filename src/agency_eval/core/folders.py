@@ -1,20 +1,22 @@
 """Which files make up an agent or an input, and whether they have changed."""
 
+import contextlib
 import hashlib
 import os
 import re
-import subprocess
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import is_inside
+from agency_eval.core.files import StrPath, is_inside
 from agency_eval.core.limits import MAX_AGENT_FILES, MEGABYTE
 from agency_eval.core.messages import warn
 
-_GENERATED_FOLDERS = ("__pycache__", "node_modules")
+_DEPENDENCY_FOLDERS = ("node_modules", "site-packages", ".tox", ".nox", ".pixi")
 # What tools leave behind by themselves, and so is no part of an input.
-_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store", "Thumbs.db")
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store", "Thumbs.db")
+RUNS_GITIGNORE = b"# Made by agency-eval, as runs are large and may hold private text.\n*\n"
 REPORT_MARK = "<!-- Made by agency-eval -->"
 _OUR_RESULT = re.compile(
     REPORT_MARK.encode() + rb'|"(record|verdict|checks|scores|ranking|calibration)Version": ?\d'
@@ -23,7 +25,7 @@ _OUR_RESULT = re.compile(
 _LARGEST_HASHED = 64 * MEGABYTE
 
 
-def agent_files(folder: Path, runs_dir: Path) -> list[str]:
+def agent_files(folder: Path) -> list[str]:
     """All under `folder` but dotfiles, what git ignores, environments, runs and their results."""
     ignored = _ignored_by_git(folder)
     files: list[str] = []
@@ -33,10 +35,9 @@ def agent_files(folder: Path, runs_dir: Path) -> list[str]:
             name
             for name in folders
             if not name.startswith(".")
-            and name not in _GENERATED_FOLDERS
+            and name not in CACHES
             and here / name not in ignored
-            and here / name != runs_dir
-            and not _is_environment_or_run(here / name)
+            and not (holds_dependencies(here / name) or holds_runs(here / name))
         ]
         files += [
             (here / name).relative_to(folder).as_posix()
@@ -45,12 +46,12 @@ def agent_files(folder: Path, runs_dir: Path) -> list[str]:
             and here / name not in ignored
             and os.path.isfile(here / name)
             and os.access(here / name, os.R_OK)
-            and not _is_our_result(here / name)
+            and not is_our_result(here / name)
         ]
         if len(files) > MAX_AGENT_FILES:  # Such as a home folder, which is not all the agent's.
             warn(
                 f"{folder} holds over {MAX_AGENT_FILES:,} files, so those in its subfolders are "
-                "not watched by --resume or sent to a cluster. Give the agent a folder of its own."
+                "not watched by --resume. Give the agent a folder of its own."
             )
             return sorted(name for name in files if "/" not in name)
     return sorted(files)
@@ -85,21 +86,69 @@ def all_files(folder: Path, *, follow_links: bool = True) -> Iterator[str]:
 
 
 def not_copyable(folder: str, names: list[str]) -> set[str]:
-    """Pick out caches, broken links, pipes, and links back to a folder that holds them."""
+    """Pick out caches, runs, broken links, pipes, and links back to a folder that holds them."""
 
     def is_copyable(path: Path) -> bool:
         if path.is_symlink() and path.is_dir():
             return not any(is_inside(outer, path) for outer in path.parents)
-        return path.is_file() or path.is_dir()
+        # A `.git` file leads to a repository elsewhere, which the agent could then commit to.
+        return (path.is_file() and path.name != ".git") or (path.is_dir() and not holds_runs(path))
 
-    return {name for name in names if name in _CACHES or not is_copyable(Path(folder, name))}
+    return {name for name in names if name in CACHES or not is_copyable(Path(folder, name))}
 
 
-def _is_our_result(path: Path) -> bool:
+def is_our_result(path: Path) -> bool:
+    """Say whether a file is a log, a result or a report that this tool wrote."""
     if path.suffix not in (".json", ".html", ".md", ".xml"):
         return path.name.endswith(".statelog.jsonl")
-    with path.open("rb") as file:
-        return _OUR_RESULT.search(file.read(100)) is not None
+    return _OUR_RESULT.search(_start_of(path)) is not None
+
+
+def holds_dependencies(folder: Path) -> bool:
+    """Say whether a folder is a virtual environment or the like."""
+    marks = (os.path.join(folder, name) for name in ("pyvenv.cfg", "conda-meta"))
+    return folder.name in _DEPENDENCY_FOLDERS or any(map(os.path.exists, marks))
+
+
+def holds_runs(folder: Path) -> bool:
+    """Say whether a folder is a run, or one that this tool made to keep runs in."""
+    if os.path.isdir(folder / "inputs") and b'"runId"' in _start_of(folder / "config.json"):
+        return True
+    return _start_of(folder / ".gitignore") == RUNS_GITIGNORE
+
+
+def git(folder: StrPath, *arguments: str) -> str | None:
+    """Return what git prints, or None if it fails, as it does outside a repository."""
+    import subprocess
+
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        printed = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return os.fsdecode(printed).rstrip("\n")
+
+
+def remove_tree(path: StrPath) -> None:
+    """Remove a file or a folder if it is there, even one that an agent made read-only."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(path)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.exists(path):
+        os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            remove_tree(os.path.join(path, name))
+        os.rmdir(path)
+
+
+def _start_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(100)
+    except OSError:
+        return b""
 
 
 def _content_digest(path: Path) -> str:
@@ -107,34 +156,6 @@ def _content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _is_environment_or_run(folder: Path) -> bool:
-    def has(name: str) -> bool:
-        return os.path.exists(folder / name)
-
-    return (
-        has("pyvenv.cfg")
-        or has("conda-meta")
-        or (has("config.json") and has("inputs") and _is_run(folder))
-    )
-
-
-def _is_run(folder: Path) -> bool:
-    with (folder / "config.json").open("rb") as file:
-        return b'"runId"' in file.read(64)
-
-
 def _ignored_by_git(folder: Path) -> set[Path]:
-    command = [
-        "git",
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-    ]
-    try:
-        listing = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):  # No git, or not a repository.
-        return set()
-    return {folder / os.fsdecode(name) for name in listing.split(b"\0") if name}
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return {folder / name for name in (git(folder, "ls-files", *options) or "").split("\0") if name}

@@ -1,19 +1,89 @@
-"""Keeping the keys in the environment out of error messages and logs."""
+"""Keeping keys out of messages, logs, runs and prompts."""
 
+import functools
+import json
 import os
 import re
+from collections.abc import Callable, Iterable, Mapping
 
 KEY_MARK = "[key removed]"
-_SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
 _SHORTEST_SECRET = 12  # Anything shorter is a placeholder, and may be an ordinary word.
+_SECRET_NAME = (
+    r"(?i)(KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(^|_)(PASS|PAT|AUTH))($|[_\d])"
+)
+_NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|SOCK|PREFIX|HOST|DOMAIN)$"
+_KEY_SHAPE = (
+    r"(sk|pk|rk|gh[pousr]|github_pat|xox[abp]|hf|gsk|xai)[-_]\S{16,}|(AKIA|AIza|eyJ)\S{16,}"
+)
+_ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
+
+_remembered: set[str] = set()
 
 
-def secret_values() -> list[str]:
-    values = (os.environ[name].strip() for name in os.environ if _SECRET_NAME.search(name))
-    return [value for value in values if len(value) >= _SHORTEST_SECRET]
+def is_secret_name(name: str) -> bool:
+    """Say whether a variable, a header or a parameter of this name is likely to hold a key."""
+    return _is_secret_name(name.replace("-", "_"))
 
 
-def without_secrets(text: str) -> str:
-    for secret in secret_values():
-        text = text.replace(secret, KEY_MARK)
+def is_env_file(name: str) -> bool:
+    """Say whether a file of this name holds variables, and so probably keys."""
+    return re.fullmatch(_ENV_FILE, name) is not None
+
+
+def secrets_among(variables: Mapping[str, str | None]) -> set[str]:
+    """Pick out the values that are keys, by their names or their shapes, and URLs' passwords."""
+    found = set()
+    for name, value in variables.items():
+        value = (value or "").strip()
+        if len(value) < _SHORTEST_SECRET:
+            continue
+        if re.fullmatch(_KEY_SHAPE, value) or (is_secret_name(name) and not os.path.exists(value)):
+            found.add(value)
+        found.update(re.findall(rf"://[^/:@\s]*:([^/@\s]{{{_SHORTEST_SECRET},}})@", value))
+    return found
+
+
+def remember_secrets(values: Iterable[str]) -> None:
+    """Treat these as keys from now on, though they are not in this process's environment."""
+    _remembered.update(value for value in values if len(value) >= _SHORTEST_SECRET)
+
+
+def known_secrets() -> set[str]:
+    """Return the keys in the environment, and those that were remembered."""
+    return secrets_among(os.environ) | _remembered
+
+
+def secret_remover(secrets: Iterable[str]) -> Callable[[bytes], bytes]:
+    """Make a function that replaces each key, also where JSON, Python or a URL escaped it."""
+    forms = [form.encode(errors="surrogateescape") for form in _escaped_forms(frozenset(secrets))]
+
+    def remove(data: bytes) -> bytes:
+        for form in forms:
+            data = data.replace(form, KEY_MARK.encode())
+        return data
+
+    return remove
+
+
+def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
+    """Replace each key in `text`. Pass `known_secrets()` to save looking them up each time."""
+    for form in _escaped_forms(frozenset(known_secrets() if secrets is None else secrets)):
+        text = text.replace(form, KEY_MARK)
     return text
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_secret_name(name: str) -> bool:
+    return bool(re.search(_SECRET_NAME, name)) and not re.search(_NAME_OF_A_SETTING, name)
+
+
+@functools.lru_cache(maxsize=16)
+def _escaped_forms(secrets: frozenset[str]) -> list[str]:
+    from urllib.parse import quote
+
+    forms = {*secrets, *(quote(secret, safe="", errors="replace") for secret in secrets)}
+    for _ in range(3):  # An error's repr, in a JSON reply, in a line of a log.
+        for form in list(forms):
+            forms |= {repr(form)[1:-1], repr(f'"{form}')[2:-1]}
+            forms |= {json.dumps(form, ensure_ascii=escapes)[1:-1] for escapes in (True, False)}
+    return sorted(forms, key=len, reverse=True)

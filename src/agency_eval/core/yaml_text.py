@@ -19,6 +19,7 @@ _TEXT_KEYS = (
     "matches",
     "tags",
     "category",
+    "content",
 )
 _MAX_ALIASED_VALUES = 5_000_000
 
@@ -83,11 +84,12 @@ def _keep_words_as_text(node: yaml.Node) -> None:
             _keep_words_as_text(item)
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            if key.value in ("inputs", "checks"):
+            is_history = key.value in ("task", "input") and isinstance(value, yaml.SequenceNode)
+            if key.value in ("inputs", "checks") or is_history:
                 _keep_words_as_text(value)
-            elif key.value == "tags" and isinstance(value, yaml.SequenceNode):
-                for tag in value.value:
-                    tag.tag = f"{_TAG}str" if isinstance(tag, yaml.ScalarNode) else tag.tag
+            elif key.value in ("tags", "turns") and isinstance(value, yaml.SequenceNode):
+                for item in value.value:
+                    item.tag = f"{_TAG}str" if isinstance(item, yaml.ScalarNode) else item.tag
             elif key.value in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
                 value.tag = value.tag if value.tag == f"{_TAG}null" else f"{_TAG}str"
 

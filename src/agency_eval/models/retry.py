@@ -5,6 +5,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from agency_eval.core.limits import LONGEST_WAIT
 from agency_eval.core.messages import notice
 from agency_eval.models.protocol import CallError, RejectedError, StopError, TransientError
 
@@ -12,7 +13,6 @@ T = TypeVar("T")
 
 MAX_ATTEMPTS = 8
 FIRST_WAIT = 0.25
-LONGEST_WAIT = 600
 _jitter = random.SystemRandom()
 
 

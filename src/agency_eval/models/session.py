@@ -45,6 +45,8 @@ class Call(msgspec.Struct, Generic[T]):
     """Tells repeats of one request apart in the cache."""
     choices: tuple[str, ...] = ()
     """If there are any, the reply is the JSON of their log-probabilities."""
+    usage: Usage | None = None
+    """What this call spends is also added here."""
 
 
 class Session:
@@ -144,7 +146,7 @@ class Session:
             try:
                 return text, call.parse(text)
             except ValueError as error:
-                problem = f"the reply is no verdict ({error}): {one_line(text, 80)!r}"
+                problem = f"the reply can't be used ({error}): {one_line(text, 80)!r}"
                 raise TransientError(problem, wait=0) from None
 
         try:
@@ -174,8 +176,9 @@ class Session:
                 raise
             finally:
                 self._budget.settle(hold, paid.cost_usd if paid else 0)
-                if paid:
-                    self.usage.add(paid)
+                for usage in (self.usage, call.usage):
+                    if paid and usage:
+                        usage.add(paid)
 
     async def _send_in_time(self, call: Call[Any]) -> Reply:
         try:

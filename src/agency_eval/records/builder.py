@@ -14,10 +14,13 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.records import fields, interrupts
 from agency_eval.records.record import (
+    FileChange,
     Metrics,
     RecordEvent,
+    RecordTurn,
     StatelogEvalRecord,
     StatelogEvalValue,
+    UserSpend,
     empty_metrics,
 )
 from agency_eval.records.values import Fallbacks, capped, max_value_bytes
@@ -62,6 +65,7 @@ class _Builder:
         self._preview_chars = preview_chars
         self._value_bytes = value_bytes
         self._start_ms: int | None = None
+        self._agent_ms: int | None = None
         self._fallbacks = Fallbacks()
         self._llm_calls: list[RecordEvent] = []
         self._starts: list[RecordEvent] = []
@@ -102,6 +106,8 @@ class _Builder:
             if start["spanId"] not in ended
         ]
         record.metrics = self._metrics()
+        if self._agent_ms is not None:
+            record.duration_ms = self._agent_ms
         return record
 
     def _metrics(self) -> Metrics:
@@ -201,6 +207,26 @@ class _Builder:
             entry["error"] = message
             self._ends.append(entry)
 
+    def _turn(self, event: Event, _: str | None, t_ms: int) -> None:
+        data, text = event.data, json_text.as_text(json_text.decode(event.data.value))
+        content = self._capped(StatelogEvalValue(text)).value
+        self.record.turns = self.record.turns or []
+        self.record.turns.append(
+            RecordTurn(fields.text(data.role) or "user", content, t_ms, bool(data.given))
+        )
+
+    def _trial_end(self, event: Event, _: str | None, t_ms: int) -> None:
+        data, record = event.data, self.record
+        if (took := fields.number(data.time_taken)) is not None:
+            self._agent_ms = round(took)
+        if (changes := json_text.decode(data.changed_files)) is not None:
+            found = msgspec.convert(changes, list[FileChange])
+            record.changed_files = {entry.path: entry.change for entry in found}
+        if data.calls_hidden:
+            record.calls_hidden = True
+        if data.user is not None:
+            record.user = msgspec.convert(data.user, UserSpend)
+
     def _interrupt(self, event: Event, _: str | None, t_ms: int) -> None:
         if isinstance(event.data.interrupt_id, str):
             self._interrupts.append((t_ms, event.data))
@@ -234,5 +260,7 @@ _HANDLERS: dict[str, Callable[[_Builder, Event, str | None, int], None]] = {
     "toolCallStart": _Builder._tool_start,
     "toolCall": _Builder._tool_end,
     "error": _Builder._error,
+    "turn": _Builder._turn,
+    "trialEnd": _Builder._trial_end,
     **dict.fromkeys(interrupts.EVENT_TYPES, _Builder._interrupt),
 }

@@ -15,6 +15,40 @@ class StatelogEvalValue(msgspec.Struct, rename="camel"):
     """True when the value was capped. Otherwise unset, which is falsy and is not written."""
 
 
+Change = Literal["added", "modified", "deleted"]
+
+
+class RecordTurn(msgspec.Struct, rename="camel", omit_defaults=True):
+    """One message of a conversation."""
+
+    role: str
+    content: str
+    t_ms: int | float
+    given: bool = False
+    """Whether the input gave it as said before the trial."""
+
+
+class UserSpend(msgspec.Struct, rename="camel"):
+    """What a simulated user took, which is no part of the agent's cost or time."""
+
+    cost_usd: float | None = 0
+    duration_ms: float = 0
+
+    def add(self, cost_usd: float | None, duration_ms: float) -> None:
+        is_known = self.cost_usd is not None and cost_usd is not None
+        self.cost_usd = (self.cost_usd or 0) + (cost_usd or 0) if is_known else None
+        self.duration_ms += duration_ms
+
+
+class FileChange(msgspec.Struct, omit_defaults=True):
+    """One file that a trial changed, by its path from the working directory."""
+
+    path: str
+    change: Change
+    diff: str | None = None
+    """The unified diff. None for a file that is binary, very large or holds keys."""
+
+
 class RecordEvent(TypedDict, total=False):
     tMs: int | float
     threadId: str | None
@@ -78,6 +112,13 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     warnings: list[str] = []
     timed: bool | msgspec.UnsetType = msgspec.UNSET
     """False for an import whose source gave no times. Otherwise unset, and not written."""
+    turns: list[RecordTurn] | msgspec.UnsetType = msgspec.UNSET
+    """The messages of a conversation. A trial of one plain task has none."""
+    changed_files: dict[str, Change] | msgspec.UnsetType = msgspec.UNSET
+    """What became of each file that the trial changed. Unset if nobody watched its folder."""
+    calls_hidden: bool | msgspec.UnsetType = msgspec.UNSET
+    """True if the agent may have called tools that its trace could not show."""
+    user: UserSpend | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def final_output(self) -> StatelogEvalValue | None:

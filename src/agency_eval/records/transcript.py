@@ -72,9 +72,12 @@ class Transcript:
     def is_traced(self) -> bool:
         """Whether calls were being recorded, so that none in the trace means that none was made.
 
-        A command that only prints opens no thread, and a table of responses has no times.
+        A command that only prints opens no thread, a table of responses has no times, and an
+        endpoint may call tools of its own unseen.
         """
         record = self.record
+        if record.calls_hidden:
+            return False
         return bool(record.events) or (bool(record.threads) and record.timed is not False)
 
     @property

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from agency_eval.records.record import UserSpend
 from agency_eval.suites.inputs import Input
 
+RUNS = "runs"
 CONFIG = "config.json"
 SUMMARY = "summary.json"
 INPUTS = "inputs"
@@ -75,6 +77,8 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     trial_count: int
     """How many trials the whole run is to have."""
     later_trials: list[SummaryRow]
+    simulated_user: UserSpend | None
+    """What playing the users took, which `cost_usd` leaves out."""
 
     @property
     def trials(self) -> list[SummaryRow]:

@@ -3,58 +3,80 @@
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from agency_eval.agents.kinds import NAMING_OPTIONS, make_agent
+from agency_eval.agents.protocol import Agent, AgentOptions
+from agency_eval.agents.url import stored_header, stored_url
+from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, read_json
-from agency_eval.core.folders import agent_files, file_digest
+from agency_eval.core.files import StrPath, is_inside, read_json
 from agency_eval.core.limits import MAX_TRIALS
-from agency_eval.core.messages import counted, listed, warn
-from agency_eval.core.secrets import KEY_MARK, without_secrets
+from agency_eval.core.messages import counted, listed, nearest_hint, warn
+from agency_eval.core.secrets import (
+    KEY_MARK,
+    known_secrets,
+    remember_secrets,
+    secret_remover,
+    secrets_among,
+)
 from agency_eval.runs import layout
-from agency_eval.runs.agents import Agent, command_agent, python_agent
 from agency_eval.runs.layout import Config
+from agency_eval.runs.project import Project, Survey
+from agency_eval.runs.provenance import Watch, git_state
 from agency_eval.runs.writing import check_unused
+from agency_eval.suites.forms import suite_paths
 from agency_eval.suites.inputs import Input, digest, is_portable
 from agency_eval.suites.loading import load_suite
 
 DEFAULT_TIMEOUT = 60
 
 
-class Invocation(msgspec.Struct, rename="camel", omit_defaults=True):
+class Invocation(AgentOptions, kw_only=True):
     """The options that say what a run is. They are stored, so `--resume` needs only the id."""
 
-    agent: str | None = None
-    agent_cmd: str | None = None
     inputs: str | None = None
     goal: str | None = None
+    only: list[str] = []
+    limit: int | None = None
+    trials: int | None = None
     cwd: str | None = None
+    link: list[str] = []
     timeout: float | None = None
     no_grade: bool = False
-    fresh_imports: bool = False
-    trials: int | None = None
+    user_model: str | None = None
 
 
-class Plan(msgspec.Struct):
+class Plan(msgspec.Struct, kw_only=True):
+    """All that is settled before a run starts."""
+
     root: Path
     config: Config
+    asked: Invocation
     agent: Agent
-    agent_files: list[str]
-    timeout: float
-    shared_cwd: str | None
+    workdir: str
+    """The folder that trials work in, or in a copy of."""
+    project: Project | None
+    """What is copied for the trials. None if they work in `workdir` itself, or in no folder."""
+    watch: Watch
+    is_resumed: bool = False
 
 
 def new_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Plan:
-    run_id = run_id or f"{datetime.now():%Y-%m-%d-%H%M%S}-{os.urandom(3).hex()}"
-    root = _root(runs_dir, run_id)
+    """Plan a run that does not exist yet."""
+    root = _root(runs_dir, run_id or new_run_id())
     check_unused(root, "Choose another --run-id, or add --resume.")
     return _plan(asked, root)
 
 
+def new_run_id() -> str:
+    return f"{datetime.now():%Y-%m-%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
 def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Plan:
+    """Plan the rest of a run, unless that would put two versions in it."""
     if run_id is None:
         raise InputError("--resume needs the run's id, as in --resume ID.")
     root = _root(runs_dir, run_id)
@@ -67,21 +89,32 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
         before = msgspec.convert(stored.provenance.get("invocation"), Invocation)
     except msgspec.ValidationError:
         raise InputError(f"{root}: another tool made this run. Start a new one.") from None
-    given = {key: value for key, value in msgspec.structs.asdict(asked).items() if value}
-    for pair in (("agent", "agent_cmd"), ("inputs", "goal")):
-        if given.keys() & pair:
-            given = dict.fromkeys(pair) | given
-    if "agent_cmd" not in given and KEY_MARK in (before.agent_cmd or ""):
-        raise InputError("the command held a key, which was not stored. Pass --agent-cmd again.")
-    plan = _plan(msgspec.structs.replace(before, **given), root)
-    if change := _change(stored, plan.config):
+    plan = _plan(_with_stored_options(asked, before), root)
+    if change := _change(stored, before, plan):
         raise InputError(f"{root}: can't be resumed, as {change}. Undo that, or start a new run.")
     if (plan.config.trials or 1) < (stored.trials or 1):
         raise InputError(f"{root}: has {stored.trials} trials an input. Ask for as many or more.")
-    plan.config.started_at = stored.started_at
-    plan.config.continue_on_error = stored.continue_on_error
-    plan.config.provenance["parallel"] = stored.provenance.get("parallel", [])
+    stored.provenance["invocation"] = plan.config.provenance["invocation"]
+    plan.config = msgspec.structs.replace(
+        stored, inputs=plan.config.inputs, trials=plan.config.trials
+    )
+    plan.is_resumed = True
     return plan
+
+
+def _with_stored_options(asked: Invocation, before: Invocation) -> Invocation:
+    given = {key: value for key, value in msgspec.structs.asdict(asked).items() if value}
+    for alternatives in (NAMING_OPTIONS, ("inputs", "goal")):
+        if given.keys() & alternatives:
+            given = dict.fromkeys(alternatives) | given
+    for name, value in msgspec.structs.asdict(before).items():
+        if name not in given and KEY_MARK in str(value):
+            raise InputError(f"{_flag(name)} may have held a key, and was not kept. Pass it again.")
+    return msgspec.structs.replace(before, **given)
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-").removesuffix("s")
 
 
 def _root(runs_dir: StrPath, run_id: str) -> Path:
@@ -93,24 +126,26 @@ def _root(runs_dir: StrPath, run_id: str) -> Path:
 
 
 def _plan(asked: Invocation, root: Path) -> Plan:
-    if (asked.agent is None) == (asked.agent_cmd is None):
-        raise InputError(
-            "name the agent with one of --agent FILE[:FUNCTION] and --agent-cmd COMMAND."
-        )
+    agent = make_agent(asked)
+    if not hasattr(os, "fork"):
+        raise InputError("`agency eval run` needs Linux or macOS. On Windows, run it under WSL.")
     if asked.timeout is not None and not 0 < asked.timeout <= 1e7:
         raise InputError("--timeout must be a positive number of seconds.")
     if asked.trials is not None and not 1 <= asked.trials <= MAX_TRIALS:
         raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}.")
-    inputs = _inputs(asked)
-    agent: Agent
-    if asked.agent is not None:
-        agent = python_agent(asked.agent, import_once=not asked.fresh_imports)
-        label = f"{agent.target}:{agent.function}"
-    else:
-        agent = command_agent(asked.agent_cmd or "")
-        label = asked.agent_cmd = without_secrets(asked.agent_cmd or "")
-    files = agent_files(Path(agent.folder), Path(os.path.abspath(root.parent)))
-    closure = [{"file": name, "sha256": file_digest(Path(agent.folder, name))} for name in files]
+    inputs = _chosen(_inputs(asked), asked)
+    for item in inputs:
+        agent.check_input(item)
+    _check_folders(asked, agent, inputs)
+    hidden = suite_paths(Path(asked.inputs)) if asked.inputs else []
+    hidden += [] if is_inside(os.curdir, root.parent) else [root.parent]
+    project = None
+    if agent.needs_process and asked.cwd is None:
+        workdirs = {item.files or os.curdir for item in inputs if not item.files_digest}
+        project = Survey(hidden, asked.link).project(list(workdirs), agent.folder, agent.label)
+    watch = Watch(agent, project, hidden)  # It reads the .env files, whose keys are then known.
+    stored = _stored(asked)
+    label = stored.agent_cmd or agent.label
     config = Config(
         run_id=root.name,
         agent_label=label,
@@ -120,12 +155,33 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         provenance={
             "inputsSource": {"source": asked.inputs or "--goal"},
             "files": {},
-            "agent": {"entry" if asked.agent else "command": label, "closure": closure},
-            "invocation": asked,
+            "agent": {"entry" if asked.agent else "command": label},
+            "invocation": stored,
+            "params": stored.params,
+            "git": git_state(agent.folder or os.curdir),
         },
     )
-    shared_cwd = _shared_cwd(asked.cwd, inputs)
-    return Plan(root, config, agent, files, asked.timeout or DEFAULT_TIMEOUT, shared_cwd)
+    workdir = os.path.realpath(asked.cwd or os.curdir)
+    return Plan(
+        root=root,
+        config=config,
+        asked=asked,
+        agent=agent,
+        workdir=workdir,
+        project=project,
+        watch=watch,
+    )
+
+
+def _stored(asked: Invocation) -> Invocation:
+    """Return the options as a run may store them, without any key."""
+    remember_secrets(secrets_among({name: str(value) for name, value in asked.params.items()}))
+    safe = msgspec.structs.replace(
+        asked,
+        agent_url=asked.agent_url and stored_url(asked.agent_url),
+        agent_headers=list(map(stored_header, asked.agent_headers)),
+    )
+    return json_text.decode_as(secret_remover(known_secrets())(json_text.encode(safe)), Invocation)
 
 
 def _inputs(asked: Invocation) -> list[Input]:
@@ -145,32 +201,48 @@ def _inputs(asked: Invocation) -> list[Input]:
     return inputs
 
 
-def _shared_cwd(cwd: str | None, inputs: list[Input]) -> str | None:
-    if cwd is None:
-        return None
-    if not os.path.isdir(cwd):
-        raise InputError(f"--cwd {cwd}: no such directory. Check the path.")
-    if seeded := next((item for item in inputs if item.files), None):
+def _chosen(inputs: list[Input], asked: Invocation) -> list[Input]:
+    """Apply `--only` and `--limit`."""
+    if asked.limit is not None and asked.limit < 1:
+        raise InputError("--limit must be at least 1.")
+    known = dict.fromkeys([*(tag for item in inputs for tag in item.tags), *(i.id for i in inputs)])
+    wanted = {
+        name.strip()
+        for names in asked.only
+        for name in ([names] if names in known else names.split(","))
+    }
+    for name in sorted(wanted - known.keys()):
+        hint = nearest_hint(name, list(known))
+        raise InputError(f"--only {name}: no input has that id or tag. {hint[:300]}")
+    chosen = [item for item in inputs if not wanted or not wanted.isdisjoint([item.id, *item.tags])]
+    return chosen[: asked.limit]
+
+
+def _check_folders(asked: Invocation, agent: Agent, inputs: list[Input]) -> None:
+    seeded = next((item for item in inputs if item.files), None)
+    if not agent.needs_process and (seeded or asked.cwd or asked.link):
+        what = f"the input {seeded.id} has `files`" if seeded else "--cwd or --link is given"
+        raise InputError(f"{what}, but an agent at a URL has no working directory. Drop that.")
+    if asked.cwd is not None and not os.path.isdir(asked.cwd):
+        raise InputError(f"--cwd {asked.cwd}: no such directory. Check the path.")
+    if asked.cwd is not None and seeded:
         raise InputError(
             f"the input {seeded.id} has `files`, which need a folder of its own. Drop --cwd."
         )
-    return os.path.abspath(cwd)
 
 
-def _change(before: Config, now: Config) -> str | None:
-    if before.agent_label != now.agent_label:
-        return f"its agent was {before.agent_label}"
-    if _suite_digest(before) != _suite_digest(now):
+def _change(stored: Config, before: Invocation, plan: Plan) -> str | None:
+    now = _stored(plan.asked)
+    if stored.agent_label != plan.config.agent_label:
+        return f"its agent was {stored.agent_label}"
+    for name in ("params", "agent_stdin", "agent_body", "agent_output", "user_model", "cwd"):
+        if getattr(before, name) != getattr(now, name):
+            return f"{_flag(name)} was {getattr(before, name) or 'not given'}"
+    if _suite_digest(stored) != _suite_digest(plan.config):
         return "the suite has changed"
-    old, new = _closure(before), _closure(now)
-    changed = sorted({name for name, _ in old.items() ^ new.items()})
-    return f"the agent's files have changed ({', '.join(changed[:5])})" if changed else None
+    return plan.watch.change_since(stored.provenance)
 
 
 def _suite_digest(config: Config) -> str:
     # Where the files are may change; what they hold may not.
     return digest([msgspec.structs.replace(item, files=None) for item in config.inputs])
-
-
-def _closure(config: Config) -> dict[str, Any]:
-    return {entry["file"]: entry["sha256"] for entry in config.provenance["agent"]["closure"]}

@@ -48,6 +48,9 @@ class Trial(msgspec.Struct):
         return item.needs_response and not self._has_changed_files(item)
 
     def _has_changed_files(self, item: Input) -> bool:
+        if self.transcript and self.transcript.record.changed_files is not msgspec.UNSET:
+            return bool(self.transcript.record.changed_files)
+        # Release 0.1 kept the whole folder, and no list of changes.
         if self.workdir is None or not os.path.isdir(self.workdir):
             return False
         if item.files_digest:
@@ -100,6 +103,18 @@ class _StoredInput(Input, kw_only=True):
 
 class _WholeConfig(msgspec.Struct):
     inputs: list[_StoredInput]
+
+
+def find_run(path: StrPath, runs_dir: StrPath | None = None) -> StrPath:
+    """Return the run of this id, unless `path` names a file or a folder itself."""
+    by_id = os.path.join(runs_dir or layout.RUNS, path)
+    is_an_id = os.path.basename(path) == os.fspath(path) and os.path.isdir(by_id)
+    # A folder of the project's, such as "bot", may have the same name as a run.
+    marks = (layout.INPUTS, _ANNOTATIONS, f"*/{_ANNOTATIONS}", f"*/*/{_ANNOTATIONS}")
+    is_other_folder = (
+        is_an_id and os.path.isdir(path) and not any(any(Path(path).glob(m)) for m in marks)
+    )
+    return by_id if is_an_id and (is_other_folder or not os.path.exists(path)) else path
 
 
 def trial_in_file(path: StrPath) -> Trial:

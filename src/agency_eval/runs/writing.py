@@ -10,20 +10,22 @@ import msgspec
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_atomic, write_json
-from agency_eval.records.record import StatelogEvalRecord
+from agency_eval.core.folders import RUNS_GITIGNORE
+from agency_eval.records.record import StatelogEvalRecord, UserSpend
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config, RunSummary, SummaryRow
 from agency_eval.runs.reading import NO_RESPONSE, Trial
 from agency_eval.suites.inputs import Input
 
 
-class Ending(msgspec.Struct):
+class Ending(msgspec.Struct, tag=True):
     """How one trial ended."""
 
     error: str | None = None
     cost_usd: float | None = None
     unpriced_calls: int = 0
     no_response: bool = False
+    user: UserSpend | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -38,6 +40,7 @@ def ending_of(trial: Trial, item: Input) -> Ending:
     """Sum up a finished trial for its run's summary."""
     ending = Ending(trial.error, no_response=trial.lacks_response(item))
     if transcript := trial.transcript:
+        ending.user = transcript.record.user or None
         ending.unpriced_calls = transcript.unpriced_calls
         if transcript.record.metrics["llmCalls"] > ending.unpriced_calls:
             ending.cost_usd = transcript.record.metrics["costUsdTotal"]
@@ -51,12 +54,15 @@ def check_unused(folder: Path, advice: str) -> None:
 
 
 @contextlib.contextmanager
-def staged_run(folder: Path) -> Iterator[Path]:
+def staged_run(folder: Path, *, ignore_in_git: bool) -> Iterator[Path]:
     """Yield a hidden folder to fill, which then becomes `folder` in one step."""
+    is_new_parent = ignore_in_git and not folder.parent.exists()
     staging = folder.absolute().parent / f".{os.urandom(8).hex()}.tmp"
     try:
         try:
             (staging / layout.INPUTS).mkdir(parents=True)
+            if is_new_parent:
+                (folder.parent / ".gitignore").write_bytes(RUNS_GITIGNORE)
         except OSError as error:
             raise InputError(
                 f"{folder}: can't be made: {error.strerror}. Choose another place."
@@ -106,6 +112,10 @@ def write_summary(
     first = [row for row in rows if row.trial == 1]
     errors = sum(row.status == "error" for row in first)
     costs = [ending.cost_usd for ending in endings.values() if ending.cost_usd is not None]
+    spends = [ending.user for ending in endings.values() if ending.user]
+    user = UserSpend()
+    for spend in spends:
+        user.add(spend.cost_usd, spend.duration_ms)
     summary = RunSummary(
         run_id=config.run_id,
         run_dir=".",
@@ -118,6 +128,7 @@ def write_summary(
         unpriced_calls=sum(ending.unpriced_calls for ending in endings.values()),
         trial_count=len(folders) * config.trials if config.trials else len(rows),
         later_trials=[row for row in rows if row.trial > 1],
+        simulated_user=user if spends else None,
     )
     write_json(root / layout.SUMMARY, summary)
     return summary

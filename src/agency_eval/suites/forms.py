@@ -27,10 +27,15 @@ _COLUMNS = (
     "checks",
     "tags",
     "category",
+    "turns",
+    "user",
 )
-_MISSPELT = [column for column in _COLUMNS if column not in ("tags", "category")]
+_MISSPELT = _COLUMNS[: _COLUMNS.index("tags")]
 """The columns that a similar name is taken to be a typo of."""
-_JSON_COLUMNS = ("timeoutSec", "metadata", "checks")
+_JSON_COLUMNS = ("timeoutSec", "metadata", "checks", "turns", "user")
+_OURS_IF_JSON = {"turns": "[", "user": "{"}
+"""Columns that may as well be the user's own, such as a count of turns or a person's name."""
+_SUITE_SUFFIXES = (*_DOCUMENT_SUFFIXES, *LINES_SUFFIXES, ".csv", ".tsv")
 
 
 class Entry(msgspec.Struct):
@@ -62,7 +67,7 @@ def read_entries(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
     document = read_document(source)
     if (
         isinstance(document, dict)
-        and document.keys() & {"task", "input"}
+        and document.keys() & {"task", "input", "turns", "user"}
         and not _is_suite(document)
     ):
         return {}, [Entry(str(source), document, folder)]
@@ -76,6 +81,21 @@ def read_entries(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
     )
 
 
+def suite_paths(source: Path) -> list[Path]:
+    """List the files and folders that hold a suite, and so its expected answers."""
+    if not source.is_dir() or (source / "test.json").is_file():
+        return [source]
+    tests, files = _parts(source)
+    return tests + files
+
+
+def _parts(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the folders with a test.json, and the files that may be a suite or an input."""
+    children = sorted(child for child in folder.iterdir() if not child.name.startswith("."))
+    tests = [child for child in children if (child / "test.json").is_file()]
+    return tests, [c for c in children if c.suffix.lower() in _SUITE_SUFFIXES and c.is_file()]
+
+
 def _is_suite(document: Any) -> bool:
     return isinstance(document, dict) and (
         "inputs" in document or isinstance(document.get("input"), list)
@@ -85,10 +105,7 @@ def _is_suite(document: Any) -> bool:
 def _read_directory(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
     if (source / "test.json").is_file():
         return {}, [_read_test(source)]
-    children = sorted(child for child in source.iterdir() if not child.name.startswith("."))
-    tests = [child for child in children if (child / "test.json").is_file()]
-    suffixes = (*_DOCUMENT_SUFFIXES, *LINES_SUFFIXES, ".csv", ".tsv")
-    files = [child for child in children if child.suffix.lower() in suffixes and child.is_file()]
+    tests, files = _parts(source)
     if tests and not files:
         return {}, map(_read_test, tests)
     if len(files) == 1 and not tests:
@@ -123,7 +140,12 @@ def _read_rows(source: Path) -> Iterator[Entry]:
                 raise InputError(f"{source}: unknown column {name!r}. Did you mean {close[0]!r}?")
             accepted.add(name)
         cells = {name: cell.strip() for name, cell in row.items() if cell.strip()}
-        fields: dict[str, Any] = {name: cells.pop(name) for name in _COLUMNS if name in cells}
+        ours = [name for name in _COLUMNS if name in cells]
+        fields: dict[str, Any] = {
+            name: cells.pop(name)
+            for name in ours
+            if cells[name].startswith(_OURS_IF_JSON.get(name, ""))
+        }
         for name in fields.keys() & _JSON_COLUMNS:
             try:
                 fields[name] = json_text.decode(fields[name])

@@ -19,6 +19,13 @@ _PORTABLE = re.compile(
 )
 
 
+class UserRole(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """A user for a model to play."""
+
+    instructions: Annotated[str, Meta(min_length=1, description="Who they are and what they want.")]
+    max_turns: Annotated[int, Meta(ge=1, le=1000, description="The most that they say.")] = 10
+
+
 class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     """One task of a suite, as it is loaded and as a run's `input.json` stores it."""
 
@@ -33,6 +40,19 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     checks: list[Check] = []
     metrics: list[Metric] = []
     tags: list[str] = []
+    turns: list[str] = []
+    user: UserRole | None = None
+
+    @property
+    def is_conversation(self) -> bool:
+        return isinstance(self.task, list) or bool(self.turns or self.user)
+
+    @property
+    def script(self) -> Any:
+        """All that the input settles of what the agent is told: its task, turns and user."""
+        if self.turns or self.user:
+            return [self.task, self.turns, msgspec.to_builtins(self.user)]
+        return self.task
 
     @property
     def needs_response(self) -> bool:
@@ -45,11 +65,11 @@ def same_task(one: Input, other: Input) -> bool:
 
     An import may lack the task, and Agency stores no digest of files.
     """
-    if one.task is None or other.task is None:
+    if one.script is None or other.script is None:
         return True
     if one.files_digest and other.files_digest:
-        return bool(one.task == other.task) and one.files_digest == other.files_digest
-    return bool(one.task == other.task) and bool(one.files) == bool(other.files)
+        return bool(one.script == other.script) and one.files_digest == other.files_digest
+    return bool(one.script == other.script) and bool(one.files) == bool(other.files)
 
 
 def parse_tags(*values: object) -> list[str]:
@@ -84,7 +104,7 @@ class DerivedIds:
         self._seen: Counter[str] = Counter()
 
     def next(self, task: Any, files_digest: str | None = None) -> str:
-        stem = _slug(task if isinstance(task, str) else "", digest(task, files_digest))
+        stem = _slug(_opening_words(task), digest(task, files_digest))
         self._seen[stem] += 1
         return stem if self._seen[stem] == 1 else f"{stem}-{self._seen[stem]}"
 
@@ -114,3 +134,12 @@ class FolderNames:
 def _slug(text: str, hashed: str) -> str:
     words = "-".join(re.findall("[a-z0-9]+", text[:200].lower()))[:32].rstrip("-")
     return f"{words or 'input'}-{hashed[:10]}"
+
+
+def _opening_words(task: Any) -> str:
+    """Return a task's text, or the first that the user says in a conversation."""
+    if isinstance(task, list):
+        return next(filter(None, map(_opening_words, task)), "")
+    if isinstance(task, dict) and task.get("role") == "user":
+        return _opening_words(task.get("content"))
+    return task if isinstance(task, str) else ""

@@ -12,11 +12,11 @@ from agency_eval.checks.check import Check, Metric
 from agency_eval.checks.loading import parse_checks, parse_metrics
 from agency_eval.core.documents import convert
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath
+from agency_eval.core.files import StrPath, is_inside
 from agency_eval.core.folders import folder_digest
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.suites.forms import Entry, read_entries
-from agency_eval.suites.inputs import DerivedIds, Input, parse_tags
+from agency_eval.suites.inputs import DerivedIds, Input, UserRole, parse_tags
 
 _GIT_SOURCE = re.compile(r"\w+://|git@|github:|.*\.git(//|\?|#|$)")
 _UNSUPPORTED = {
@@ -28,14 +28,20 @@ _UNSUPPORTED = {
 }
 
 
+_Task = str | dict[str, Any] | list[dict[str, Any]] | None
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+
+
 class SuiteInput(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """One task for the agent."""
 
     id: Annotated[str | int | None, Meta(description="Made from the task if left out.")] = None
-    task: Annotated[str | dict[str, Any] | None, Meta(description="What the agent is given.")] = (
+    task: Annotated[_Task, Meta(description="What the agent is given, or a chat's messages.")] = (
         None
     )
-    input: Annotated[str | dict[str, Any] | None, Meta(description="Another name for task.")] = None
+    input: Annotated[_Task, Meta(description="Another name for task.")] = None
+    turns: Annotated[list[str] | None, Meta(description="What the user says, in order.")] = None
+    user: UserRole | None = None
     goal: Annotated[str | None, Meta(description="What a good response does.")] = None
     expected: Annotated[Any, Meta(description="A reference answer.")] = UNSET
     files: Annotated[str | None, Meta(description="A folder to copy into the workdir.")] = None
@@ -105,25 +111,49 @@ def _load_input(entry: Entry, ids: DerivedIds, digests: dict[Path, str]) -> Inpu
     if written.task is not None and written.input is not None:
         raise InputError(f"{place}: has both `task` and `input`, which mean the same. Keep one.")
     task = written.input if written.task is None else written.task
-    if task is None or (isinstance(task, str) and not task.strip()):
-        raise InputError(f"{place}: has no `task`. Add what the agent is to be given.")
+    task = None if task == [] or (isinstance(task, str) and not task.strip()) else task
+    _check_conversation(task, written, place)
     files = _files_folder(written.files, entry) if written.files else None
-    if files and files not in digests:
+    # A folder that holds the suite is the project, which has a copy of its own and changes freely.
+    if files and files not in digests and not is_inside(entry.folder, files):
         digests[files] = folder_digest(files)
-    files_digest = digests[files] if files else None
-    given_id = "" if written.id is None else str(written.id).strip()
-    return Input(
-        id=given_id or ids.next(task, files_digest),
+    loaded = Input(
+        id="" if written.id is None else str(written.id).strip(),
         task=task,
+        turns=written.turns or [],
+        user=written.user,
         goal=written.goal if written.goal and written.goal.strip() else None,
         expected=written.expected,
         files=str(files) if files else None,
-        files_digest=files_digest,
+        files_digest=digests.get(files) if files else None,
         timeout_sec=written.timeout_sec,
         metadata=written.metadata,
         checks=parse_checks(fields.get("checks") or [], place, entry.folder),
         tags=parse_tags(written.tags, [written.category or ""]),
     )
+    loaded.id = loaded.id or ids.next(loaded.script, loaded.files_digest)
+    return loaded
+
+
+def _check_conversation(task: _Task, written: SuiteInput, place: str) -> None:
+    has_more_to_say = bool(written.turns or written.user)
+    if task is None and not has_more_to_say:
+        raise InputError(f"{place}: has no `task`. Add what the agent is to be given.")
+    if not all(turn.strip() for turn in written.turns or ()):
+        raise InputError(f"{place}: one of its `turns` is empty. Fill it in, or remove it.")
+    if not isinstance(task, list):
+        return
+    for number, message in enumerate(task, 1):
+        if message.get("role") not in _ROLES or not message.keys() & {"content", "tool_calls"}:
+            raise InputError(
+                f"{place}: message {number} of `task` needs a `content`, and a `role` of "
+                f"{', '.join(_ROLES)}. Write it as {{role: user, content: TEXT}}."
+            )
+    if not (has_more_to_say or (task[-1]["role"] == "user" and task[-1].get("content"))):
+        raise InputError(
+            f"{place}: `task` doesn't end with a message from the user, so the agent has nothing "
+            "to reply to. Add one, or `turns`."
+        )
 
 
 def _files_folder(files: str, entry: Entry) -> Path:

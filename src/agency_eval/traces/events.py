@@ -49,6 +49,13 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     interrupt: Raw = NULL
     outcome: Any = None
     resolved_by: Any = None
+    # turn
+    role: Any = None
+    given: Any = None
+    # trialEnd
+    changed_files: Raw = NULL
+    calls_hidden: Any = None
+    user: Any = None
     # error
     error_type: Any = None
     message: Any = None
@@ -62,7 +69,17 @@ class Event(msgspec.Struct, gc=False):
     parent_span_id: str | None = None
 
 
-RAW_FIELDS = ("value", "result", "messages", "completion", "tools", "args", "output", "interrupt")
+RAW_FIELDS = (
+    "value",
+    "result",
+    "messages",
+    "completion",
+    "tools",
+    "args",
+    "output",
+    "interrupt",
+    "changedFiles",
+)
 
 
 def error_event(problem: BaseException | str, error_type: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from agency_eval.core import prices
 from agency_eval.traces.events import UNCAUGHT, error_event
-from agency_eval.traces.scope import Scope, current, entered, open_trace
+from agency_eval.traces.scope import TOP_THREAD, Scope, current, entered, open_trace
 from agency_eval.traces.values import capture
 from agency_eval.traces.writer import new_id
 
@@ -73,22 +73,44 @@ def llm_call(
     """
     if not (scope := current()):
         return
+    event = completion_event(
+        model,
+        [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
+        output,
+        tool_calls=tool_calls,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cost_usd=cost_usd,
+    )
+    for key in ("messages", "completion"):
+        event[key] = capture(event[key], strict=False)
+    offered = [{"name": name} for name in tools]
+    event |= {"timeTaken": duration_ms, "tools": offered, "threadId": scope.thread_id}
+    scope.child().record(event)
+
+
+def completion_event(
+    model: str,
+    messages: Sequence[Any],
+    output: str | None,
+    *,
+    tool_calls: Sequence[Mapping[str, Any]],
+    input_tokens: int | None,
+    output_tokens: int | None,
+    cost_usd: float | None,
+) -> dict[str, Any]:
+    """Make the data of a `promptCompletion` event, with the cost of a well-known model."""
     if cost_usd is None and input_tokens is not None and output_tokens is not None:
         cost_usd = prices.cost_usd(model, input_tokens=input_tokens, output_tokens=output_tokens)
-    history = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    scope.child().record(
-        {
-            "type": "promptCompletion",
-            "messages": capture(history, strict=False),
-            "completion": capture({"output": output, "toolCalls": tool_calls}, strict=False),
-            "model": model,
-            "timeTaken": duration_ms,
-            "tools": [{"name": name} for name in tools],
-            "usage": {"inputTokens": input_tokens, "outputTokens": output_tokens},
-            "cost": {"totalCost": cost_usd},
-            "threadId": scope.thread_id,
-        }
-    )
+    return {
+        "type": "promptCompletion",
+        "messages": messages,
+        "completion": {"output": output, "toolCalls": tool_calls},
+        "model": model,
+        "usage": {"inputTokens": input_tokens, "outputTokens": output_tokens},
+        "cost": {"totalCost": cost_usd},
+        "threadId": TOP_THREAD,
+    }
 
 
 @contextlib.contextmanager

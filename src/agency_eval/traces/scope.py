@@ -106,9 +106,19 @@ def open_ambient_trace() -> None:
         _ambient = _start(Trace([Writer(path, trace_id, fresh=not shared_id)], None))
 
 
+def record_process_into(path: str) -> Writer:
+    """Record this whole process into `path` from now on, and return its writer."""
+    if _ambient is not None:
+        _ambient.trace.writers[0].move_to(path)
+    os.environ[STATELOG_VARIABLE] = path
+    open_ambient_trace()
+    assert _ambient
+    return _ambient.trace.writers[0]
+
+
 @functools.cache
 def watch_spans() -> None:
-    """With the `otel` extra, frameworks' LLM and tool spans are recorded too."""
+    """Start recording frameworks' LLM and tool spans, if the `otel` extra is installed."""
     with contextlib.suppress(ImportError):
         from agency_eval.traces.spans import live
 

@@ -1,5 +1,6 @@
 """Capturing a Python value as JSON, by the rules of JavaScript's `JSON.stringify`."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -23,6 +24,9 @@ def capture(value: object, *, strict: bool = True) -> msgspec.Raw:
     circular value raises ValueError. Otherwise its type's name stands in for it, because watching
     a tool must never break the tool.
     """
+    if isinstance(value, bytes | bytearray):
+        with contextlib.suppress(UnicodeDecodeError):
+            value = value.decode()
     if strict:
         return _capture(value, strict)
     try:
@@ -32,6 +36,18 @@ def capture(value: object, *, strict: bool = True) -> msgspec.Raw:
     if data is None or len(data) > _MAX_WATCHED_BYTES:
         return msgspec.Raw(json_text.encode(_stand_in(value)))
     return data
+
+
+def joined_chunks(chunks: list[Any]) -> Any:
+    """Make one value of a stream. Its text is joined, and other chunks count only without any."""
+    texts = [chunk for chunk in chunks if isinstance(chunk, str | bytes)]
+    if not texts:
+        return chunks if len(chunks) > 1 else next(iter(chunks), None)
+    if all(isinstance(chunk, str) for chunk in texts):
+        return "".join(map(str, texts))
+    # A character may be split between two chunks.
+    data = (c if isinstance(c, bytes) else c.encode(errors="replace") for c in texts)
+    return b"".join(data).decode(errors="replace")
 
 
 def _capture(value: object, strict: bool) -> msgspec.Raw:
@@ -95,6 +111,8 @@ def _unknown_to_msgspec(value: Any) -> Any:
         return os.fspath(value)
     if hasattr(type(value), "tolist"):  # NumPy and PyTorch
         return value.tolist()
+    if type(value).__module__.partition(".")[0] in ("pydantic", "pydantic_core", "ipaddress"):
+        return str(value)  # A URL, an address, or the stars of a secret.
     for scalar in (str, int, float):
         if isinstance(value, scalar):
             return scalar(value)

@@ -13,7 +13,7 @@ from agency_eval.core.messages import warn
 
 
 def new_id() -> str:
-    """From the system's randomness, which an agent's `random.seed` can't repeat."""
+    """Make an id from the system's randomness, which an agent's `random.seed` can't repeat."""
     return os.urandom(10).hex()
 
 
@@ -38,11 +38,13 @@ def event_line(
 
 
 class Writer:
-    """Hands each line to the system in one call, so a kill loses none and threads tear none."""
+    """Appends events. A line goes in one call, so a kill loses none and threads tear none."""
 
     def __init__(self, path: str, trace_id: str, *, fresh: bool) -> None:
         self.trace_id = trace_id
         self.has_output = False
+        self.problem: str | None = None
+        """Why a line could not be written, which the agent's own code may have caught."""
         self._lock = threading.RLock()
         try:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -58,15 +60,26 @@ class Writer:
         line = event_line(self.trace_id, span_id, parent_span_id, data)
         self.has_output |= data["type"] == "evalOutputRecorded"
         with self._lock:
-            while line and not self._file.closed:
-                line = line[self._file.write(line) :]
+            try:
+                while line and not self._file.closed:
+                    line = line[self._file.write(line) :]
+            except OSError as error:
+                self.problem = error.strerror
+                raise
+
+    def move_to(self, path: str) -> None:
+        """Go on in another file."""
+        with self._lock:
+            self._file.close()
+            self._file = open(path, "ab", buffering=0)  # noqa: SIM115
+            self.has_output = False
 
     def close(self) -> None:
         with self._lock:
             self._file.close()
 
     def reset_lock(self) -> None:
-        """For a forked child, where the thread that held the lock is gone."""
+        """Make a new lock, for a forked child in which the thread that held it is gone."""
         self._lock = threading.RLock()
 
 

@@ -1,12 +1,11 @@
 """What an error from a service means: try again, fail this input, or stop the job."""
 
 import contextlib
-import email.utils
 import re
-import time
 from typing import Any
 
 from agency_eval.core import json_text
+from agency_eval.core.clock import requested_wait
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.messages import one_line
 from agency_eval.models.hosted.transport import HttpResponse
@@ -59,12 +58,5 @@ def _message(text: str) -> str:
 
 
 def _requested_wait(response: HttpResponse, text: str) -> float | None:
-    header = response.headers.get("retry-after", "")
-    with contextlib.suppress(ValueError):
-        return float(response.headers.get("retry-after-ms", "")) / 1000
-    with contextlib.suppress(ValueError):
-        return float(header)
-    with contextlib.suppress(ValueError):
-        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
-    delay = _RETRY_DELAY.search(text)
-    return float(delay[1]) if delay else None
+    wait, delay = requested_wait(response.headers), _RETRY_DELAY.search(text)
+    return float(delay[1]) if wait is None and delay else wait

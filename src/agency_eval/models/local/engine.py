@@ -17,6 +17,8 @@ _TOKENS_A_PASS = 512  # Bounds the memory that a long prompt needs.
 _MAX_SENTENCE_TOKENS = 64
 _SENTENCE_END = re.compile(r"""\n|(?<=[^\s.]{2}[.!?])\s|(?<=[.!?]["”'])\s(?=[A-Z])""")
 
+_PARAGRAPH_END = re.compile(r"(?<=[.!?])\n\n")
+
 
 class Engine:
     def __init__(self, name: str) -> None:
@@ -48,15 +50,17 @@ class Engine:
         return Choices(dict(zip(choices, log_probabilities.tolist(), strict=True)), len(prompt))
 
     @torch.inference_mode()
-    def write_sentence(self, request: Request) -> Reply:
+    def write(self, request: Request) -> Reply:
+        """Finish the sentence that the request opens, or else write a short message."""
         prompt = self._fitting_prompt(request)
         logits = self._read(prompt)
         written: list[int] = []
         text, ending = "", ""
+        stop = _SENTENCE_END if request.opening else _PARAGRAPH_END
         with precision.token_by_token(self._model):
             while (token := int(logits.argmax())) not in self._stop_tokens:
                 written.append(token)
-                text, *beyond = _SENTENCE_END.split(self._chat.decode(written).lstrip(), 1)
+                text, *beyond = stop.split(self._chat.decode(written).lstrip(), 1)
                 if beyond or len(written) == _MAX_SENTENCE_TOKENS:
                     ending = "" if beyond else "…"
                     break

@@ -50,7 +50,7 @@ class LocalModel:
         return await self._run(lambda engine: engine.choose(request, choices))
 
     async def reply(self, request: Request) -> Reply:
-        return await self._run(lambda engine: engine.write_sentence(request))
+        return await self._run(lambda engine: engine.write(request))
 
     async def _run(self, work: "Callable[[Engine], T]") -> T:
         def on_thread() -> T:

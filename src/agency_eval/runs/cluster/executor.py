@@ -6,21 +6,24 @@ import importlib.metadata
 import os
 import shutil
 import time
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 import distributed
 import msgspec
 
+from agency_eval.agents.protocol import TrialUnfinished
+from agency_eval.core import json_text
 from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.folders import all_files
 from agency_eval.core.messages import one_line
 from agency_eval.runs import layout
-from agency_eval.runs.agents import Agent, CommandAgent
 from agency_eval.runs.cluster import remote
-from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
-from agency_eval.runs.execution.messages import TrialSpec
+from agency_eval.runs.cluster.bundles import is_key_file, may_travel, pack, unpack
+from agency_eval.runs.execution.executor import AskUserAsync
+from agency_eval.runs.execution.messages import AskingUser, TrialSpec
 from agency_eval.runs.plan import Plan
 from agency_eval.runs.writing import Ending, clear_trial, finish_trial
 
@@ -31,7 +34,7 @@ _SECONDS_WITHOUT_WORKERS = 120
 
 class ClusterExecutor:
     def __init__(self, address: str, plan: Plan, parallel: int | None) -> None:
-        if plan.shared_cwd:
+        if plan.asked.cwd:
             raise InputError(
                 "--cwd can't be used with --cluster, whose workers share no folder. Use `files`."
             )
@@ -43,7 +46,7 @@ class ClusterExecutor:
         self._threads, self._counted_at, self._had_workers_at = 0, 0.0, time.monotonic()
         self._checked: set[str] = set()
 
-    async def start(self) -> None:
+    async def start(self) -> list[str]:
         plugin = _agent_plugin(self._plan)
         try:
             self._client = await distributed.Client(
@@ -70,14 +73,16 @@ class ClusterExecutor:
             remote.CleanUp(self._name, self._client.id), name=self._name
         )
         await self._client.register_plugin(plugin, name=self._name)
+        sources: list[str] = []
         for worker, start in [
             (worker, self._submit(remote.start_agent, workers=[worker], allow_other_workers=True))
             for worker in self._checked
         ]:
             try:
-                await start
+                sources = await start
             except InputError as error:
                 raise InputError(f"on the worker {worker}: {error}") from None
+        return list(filter(os.path.isfile, sources))
 
     async def capacity(self) -> int:
         now = time.monotonic()
@@ -95,7 +100,7 @@ class ClusterExecutor:
                 raise self._lost("it has no workers left")
         return self._parallel or max(1, self._threads)
 
-    async def run(self, spec: TrialSpec) -> Ending:
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
         files = None
         if spec.files:
             seed = Path(spec.files)
@@ -103,14 +108,12 @@ class ClusterExecutor:
                 pack, seed, (n for n in all_files(seed) if may_travel(seed, n))
             )
         ending: Ending
+        sent = msgspec.structs.replace(spec, input_folder=Path(spec.input_folder).name, files=None)
         try:
-            ending, bundle = await self._submit(
-                remote.run_on_worker,
-                msgspec.structs.replace(
-                    spec, input_folder=Path(spec.input_folder).name, files=None
-                ),
-                files,
-            )
+            async with self._playing_the_user(sent, ask_user):
+                ending, bundle = await self._submit(remote.run_on_worker, sent, files)
+        except TrialUnfinished:
+            raise
         except distributed.KilledWorker:
             ending, bundle = Ending(remote.LOST), None
         except AgencyEvalError as error:
@@ -128,6 +131,30 @@ class ClusterExecutor:
                 await asyncio.wait_for(client.run_on_scheduler(remote.remove_run, self._name), 1.5)
             await client.close()
 
+    @contextlib.asynccontextmanager
+    async def _playing_the_user(
+        self, spec: TrialSpec, ask_user: AskUserAsync
+    ) -> AsyncIterator[None]:
+        """Answer a worker's requests for the user's messages, so that keys and budget stay here."""
+        if not spec.input.user:
+            yield
+            return
+        asks, answers = [
+            await distributed.Queue(name, self._client) for name in remote.queues(self._name, spec)
+        ]
+
+        async def answer_all() -> None:
+            while True:
+                mark, text = await asks.get()
+                message = await ask_user(json_text.decode_as(text, AskingUser).messages)
+                await answers.put([mark, json_text.encode(message).decode()])
+
+        answering = asyncio.create_task(answer_all())
+        try:
+            yield
+        finally:
+            answering.cancel()
+
     def _submit(self, function: Any, *args: Any, **options: Any) -> Any:
         return self._client.submit(function, self._name, *args, pure=False, **options)
 
@@ -142,8 +169,7 @@ class ClusterExecutor:
 
     def _lost(self, cause: object) -> UnfinishedError:
         return UnfinishedError(
-            f"the cluster at {self._address} failed: {one_line(str(cause), 200)}. "
-            f"Once it is back, go on with --resume {self._plan.config.run_id}."
+            f"the cluster at {self._address} failed: {one_line(str(cause), 200)}."
         )
 
 
@@ -157,26 +183,19 @@ def _require_our_version(machine: str, version: object) -> None:
 
 
 def _agent_plugin(plan: Plan) -> remote.AgentPlugin:
-    """The agent's folder keeps its place under the current one, so relative paths still hold."""
-    agent: Agent = plan.agent
-    folder = Path(agent.folder)
-    root = Path(agent.start_folder) if folder.is_relative_to(agent.start_folder) else folder
-    names = [
-        str((folder / name).relative_to(root))
-        for name in plan.agent_files
-        if may_travel(folder, name)
-    ]
-    if isinstance(agent, CommandAgent):
-        paths = (os.path.abspath(os.path.join(agent.start_folder, word)) for word in agent.words)
-        words = (
-            f"./{os.path.relpath(path, root)}"
-            if "/" in word and os.path.relpath(path, root) in names
-            else word
-            for word, path in zip(agent.words, paths, strict=True)
-        )
-        agent = msgspec.structs.replace(agent, words=tuple(words))
-    agent = msgspec.structs.replace(agent, folder=str(folder.relative_to(root)), start_folder=".")
-    return remote.AgentPlugin(agent, pack(root, names))
+    """Pack the project for the workers, without its files of keys."""
+    if plan.project is None:
+        return remote.AgentPlugin(plan.agent, plan.workdir, None, {})
+    root, project = Path("/"), plan.project
+    files = [name for name in project.files if may_travel(root, name) and not is_key_file(name)]
+    travels = {*files, *project.folders}
+    links = {
+        link: os.path.relpath(target, os.path.dirname(link)) if target in travels else target
+        for link, target in project.links.items()
+        if target in travels or link == target
+    }
+    names = [name.lstrip("/") for name in (*project.folders, *files)]
+    return remote.AgentPlugin(plan.agent, plan.workdir, pack(root, names), links)
 
 
 def _store(spec: TrialSpec, ending: Ending, bundle: bytes | None) -> None:

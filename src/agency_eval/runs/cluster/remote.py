@@ -1,7 +1,7 @@
 """What runs on the workers and on the scheduler."""
 
+import contextlib
 import os
-import shutil
 import tempfile
 import threading
 from pathlib import Path
@@ -10,13 +10,16 @@ from typing import Any
 import distributed
 import msgspec
 
-from agency_eval.core.errors import InputError
+from agency_eval.agents.conversation import AskUser, UserMessage
+from agency_eval.agents.protocol import Agent
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.folders import all_files
 from agency_eval.runs import layout
-from agency_eval.runs.agents import Agent
 from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
-from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.pool import Pool
+from agency_eval.runs.execution.messages import AskingUser, TrialSpec
+from agency_eval.runs.execution.pool import Pool, make_pool
+from agency_eval.runs.execution.scratch import SNAPSHOT, scratch_folder
 from agency_eval.runs.writing import Ending
 
 MAX_STARTS = 2
@@ -24,34 +27,40 @@ LOST = f"its worker was lost {MAX_STARTS} times"
 
 
 class AgentPlugin(distributed.WorkerPlugin):
-    """Dask gives this to each worker once, late joiners too. The agent's paths are relative."""
+    """The agent and its project. Dask gives this to each worker once, late joiners too.
 
-    def __init__(self, agent: Agent, bundle: bytes) -> None:
-        self._agent = agent
-        self._bundle = bundle
+    `links` are made on the worker, where those that lead out of the project may lead nowhere.
+    """
+
+    def __init__(
+        self, agent: Agent, workdir: str, bundle: bytes | None, links: dict[str, str]
+    ) -> None:
+        self._agent, self._workdir, self._bundle, self._links = agent, workdir, bundle, links
 
     def setup(self, worker: distributed.Worker) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="agency-eval-", dir=worker.local_directory))
-        root = self.scratch / "agent"
-        unpack(self._bundle, root)
-        folder, start = (
-            os.path.normpath(root / path) for path in (self._agent.folder, self._agent.start_folder)
-        )
-        self._pool = Pool(msgspec.structs.replace(self._agent, folder=folder, start_folder=start))
-        self._lock = threading.Lock()
-        self._is_started = False
+        self._stack, self._lock = contextlib.ExitStack(), threading.Lock()
+        self.scratch = self._stack.enter_context(scratch_folder(worker.local_directory))
+        self.is_closed = False
+        self._sources: list[str] | None = None
+        snapshot = None
+        if self._bundle is not None:
+            unpack(self._bundle, snapshot := self.scratch / SNAPSHOT)
+            for link, target in self._links.items():
+                os.makedirs(os.path.dirname(f"{snapshot}{link}"), exist_ok=True)
+                os.symlink(target, f"{snapshot}{link}")
+        self.pool: Pool = make_pool(self._agent, self.scratch, snapshot, self._workdir)
+        self._stack.callback(self.pool.close)
 
-    def pool(self) -> Pool:
-        """Started on first use, in a task's thread, since importing would block the worker."""
+    def start(self) -> list[str]:
+        """Start the pool on first use, in a task's thread, as importing would block the worker."""
         with self._lock:
-            if not self._is_started:
-                self._pool.start()
-                self._is_started = True
-        return self._pool
+            if self._sources is None:
+                self._sources = self.pool.start()
+            return self._sources
 
     def teardown(self, worker: distributed.Worker) -> None:
-        self._pool.close()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.is_closed = True
+        self._stack.close()
 
 
 class CleanUp(distributed.SchedulerPlugin):
@@ -69,11 +78,36 @@ class CleanUp(distributed.SchedulerPlugin):
 async def remove_run(run_name: str, dask_scheduler: Any) -> None:
     if dask_scheduler.plugins.pop(run_name, None) and run_name in dask_scheduler.worker_plugins:
         await dask_scheduler.unregister_worker_plugin(None, run_name)
-    dask_scheduler._task_metadata.pop(run_name, None)
+    if (metadata := getattr(dask_scheduler, "_task_metadata", None)) is not None:
+        metadata.pop(run_name, None)
+    queues = dask_scheduler.extensions["queues"]
+    for name in [name for name in queues.queues if str(name).startswith(run_name)]:
+        for table in (queues.queues, queues.client_refcount):
+            table.pop(name, None)
 
 
-def start_agent(run_name: str) -> None:
-    _plugin(run_name).pool()
+def start_agent(run_name: str) -> list[str]:
+    return _plugin(run_name).start()
+
+
+def queues(run_name: str, spec: TrialSpec) -> list[str]:
+    """Name the queue in which a trial asks for the user's messages, and the one that answers."""
+    return [f"{run_name} {spec.input_folder} {spec.number} {way}" for way in ("asks", "answers")]
+
+
+def _ask_the_caller(run_name: str, spec: TrialSpec) -> AskUser:
+    def ask(messages: list[dict[str, Any]]) -> UserMessage:
+        asks, answers = (distributed.Queue(name) for name in queues(run_name, spec))
+        mark, plugin = os.urandom(8).hex(), _plugin(run_name)
+        asks.put([mark, json_text.encode(AskingUser(messages)).decode()])
+        while not plugin.is_closed:
+            with contextlib.suppress(TimeoutError):
+                answered, text = answers.get(timeout=1)
+                if answered == mark:  # Another answer was for a worker that has been lost.
+                    return json_text.decode_as(text, UserMessage)
+        raise UnfinishedError("the run was stopped.")
+
+    return ask
 
 
 def run_on_worker(
@@ -95,7 +129,8 @@ def run_on_worker(
         here = msgspec.structs.replace(
             spec, input_folder=str(folder), files=None if files is None else str(seed)
         )
-        ending = plugin.pool().run(here)
+        plugin.start()
+        ending = plugin.pool.run(here, _ask_the_caller(run_name, spec))
         try:
             return ending, pack(
                 folder,

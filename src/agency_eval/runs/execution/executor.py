@@ -1,44 +1,71 @@
-"""Where inputs run: the interface, and this machine."""
+"""Where trials run: the interface, and this machine."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+import concurrent.futures
+import contextlib
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
 
-from agency_eval.runs.agents import Agent
+from agency_eval.agents.conversation import UserMessage
 from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.pool import Pool
+from agency_eval.runs.execution.pool import Pool, make_pool
+from agency_eval.runs.execution.scratch import SNAPSHOT, scratch_folder
+from agency_eval.runs.plan import Plan
 from agency_eval.runs.writing import Ending
+
+AskUserAsync = Callable[[list[dict[str, Any]]], Coroutine[Any, Any, UserMessage]]
 
 
 class Executor(Protocol):
-    async def start(self) -> None:
-        """Raises InputError if no input could run."""
+    async def start(self) -> list[str]:
+        """Get the agent ready, and list the user's files that it loaded. Raises InputError."""
 
     async def capacity(self) -> int:
-        """How many inputs to have running now."""
+        """Say how many trials to have running now."""
 
-    async def run(self, spec: TrialSpec) -> Ending:
-        """Leaves the input's finished files in `spec.folder`."""
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
+        """Run one trial, and leave its finished files in the run."""
 
     async def close(self) -> None:
-        """Ends whatever is still running."""
+        """End whatever is still running."""
 
 
 class LocalExecutor:
-    def __init__(self, agent: Agent, parallel: int) -> None:
-        self._pool = Pool(agent)
-        self._parallel = parallel
-        self._threads = ThreadPoolExecutor(parallel)
+    """Runs trials on this machine, with a thread to wait for each."""
 
-    async def start(self) -> None:
-        await asyncio.wrap_future(self._threads.submit(self._pool.start))
+    def __init__(self, plan: Plan, parallel: int) -> None:
+        self._plan, self._parallel = plan, parallel
+        self._threads = concurrent.futures.ThreadPoolExecutor(parallel)
+        self._stack = contextlib.ExitStack()
+        self._asking: set[concurrent.futures.Future[UserMessage]] = set()
+        self._pool: Pool
+
+    async def start(self) -> list[str]:
+        plan, scratch, snapshot = self._plan, self._stack.enter_context(scratch_folder()), None
+        if plan.project is not None:
+            plan.project.copy_to(snapshot := scratch / SNAPSHOT)
+        self._pool = make_pool(plan.agent, scratch, snapshot, plan.workdir)
+        self._stack.callback(self._pool.close)
+        return await asyncio.wrap_future(self._threads.submit(self._pool.start))
 
     async def capacity(self) -> int:
         return self._parallel
 
-    async def run(self, spec: TrialSpec) -> Ending:
-        return await asyncio.wrap_future(self._threads.submit(self._pool.run, spec))
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
+        loop = asyncio.get_running_loop()
+
+        def ask_from_thread(messages: list[dict[str, Any]]) -> UserMessage:
+            self._asking.add(asked := asyncio.run_coroutine_threadsafe(ask_user(messages), loop))
+            try:
+                return asked.result()
+            finally:
+                self._asking.discard(asked)
+
+        trial = self._threads.submit(self._pool.run, spec, ask_from_thread)
+        return await asyncio.wrap_future(trial)
 
     async def close(self) -> None:
-        self._pool.close()
-        self._threads.shutdown(cancel_futures=True)
+        for asked in list(self._asking):
+            asked.cancel()
+        self._stack.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)

@@ -1,4 +1,4 @@
-"""The caller's end of a host process and its slots. Safe to use from many threads."""
+"""Pools, which run an agent's trials on this machine. Each is safe to use from many threads."""
 
 import contextlib
 import os
@@ -9,66 +9,102 @@ import threading
 import time
 from multiprocessing.connection import wait
 from pathlib import Path
+from typing import Any, Protocol
 
-import msgspec
-
+from agency_eval.agents.conversation import AskUser
+from agency_eval.agents.protocol import Agent, Surroundings, TrialUnfinished
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
-from agency_eval.core.messages import notice
-from agency_eval.runs.agents import Agent, PythonAgent
-from agency_eval.runs.execution.messages import Ready, TrialSpec
+from agency_eval.core.files import write_json
+from agency_eval.core.secrets import known_secrets
+from agency_eval.runs import layout
+from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, Ready, TrialSpec
+from agency_eval.runs.execution.trial import run_trial
 from agency_eval.runs.writing import Ending, finish_trial
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
 
-IMPORT_SECONDS = 300
 _CLEAN_UP_SECONDS = 1
+_FromSlot: Any = Ending | AskingUser | Problem
 
 
-class Pool:
+class Pool(Protocol):
+    def start(self) -> list[str]:
+        """Get the agent ready, and list the user's files that it loaded. Raises InputError."""
+
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
+        """Run one trial. Raises TrialUnfinished, or UnfinishedError if no other can run either."""
+
+    def close(self) -> None:
+        """End whatever is still running."""
+
+
+def make_pool(agent: Agent, scratch: Path, snapshot: Path | None, workdir: str) -> Pool:
+    """Make the pool that suits the agent. Trials work in `workdir`, or a snapshot's copy of it."""
+    if not agent.needs_process:
+        return _ThreadPool(agent)
+    described: Any = agent
+    copied = None if snapshot is None else str(snapshot)
+    return _ProcessPool(HostSetup(described, str(scratch), copied, workdir, known_secrets()))
+
+
+class _ThreadPool:
+    """Runs each trial in the thread that asks for it."""
+
     def __init__(self, agent: Agent) -> None:
-        if not hasattr(os, "fork"):
-            raise InputError(
-                "`agency eval run` needs Linux or macOS. On Windows, run it under WSL."
-            )
         self._agent = agent
-        self._lock = threading.Lock()
         self._closed = False
+
+    def start(self) -> list[str]:
+        return self._agent.prepare(Surroundings(trial_id="", timeout=0)).sources
+
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
+        return run_trial(spec, self._agent, ask_user, is_abandoned=lambda: self._closed)
+
+    def close(self) -> None:
+        self._closed = True
+
+
+class _ProcessPool:
+    """The caller's end of a host process and its slots."""
+
+    def __init__(self, setup: HostSetup) -> None:
+        self._setup = setup
+        self._lock = threading.Lock()
+        self._closed = self._is_ready = False
         self._host: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._slots: list[socket.socket] = []
         self._idle: list[socket.socket] = []
 
-    def start(self) -> None:
-        """Raises InputError if the agent can't be imported or its program can't be found."""
-        agent = self._agent
-        if not isinstance(agent, PythonAgent):
-            self._start_host(agent)
-            return
-        ready = self._start_host(msgspec.structs.replace(agent, import_once=True))
-        if ready.started_threads and agent.import_once:
-            notice("The agent starts threads on import, so each input imports it afresh.")
-        # A forked process has none of its parent's threads, and on macOS may crash.
-        if ready.started_threads or not agent.import_once or sys.platform != "linux":
+    def start(self) -> list[str]:
+        ready = self._start_host()
+        if ready.restart_as:
             self._stop_host()
-            self._start_host(msgspec.structs.replace(agent, import_once=False))
+            self._setup.agent = ready.restart_as
+            self._start_host()
+        return ready.sources
 
-    def run(self, spec: TrialSpec) -> Ending:
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
         slot = self._take_slot()
-        reply = _exchange(slot, spec)
-        if self._closed and not reply:
+        message: object = spec
+        while reply := _exchange(slot, message):
+            answer = json_text.decode_as(reply, _FromSlot)
+            if isinstance(answer, AskingUser):
+                message = ask_user(answer.messages)
+                continue
+            self._idle.append(slot)
+            if isinstance(answer, Ending):
+                return answer
+            raise (UnfinishedError if answer.stops_run else TrialUnfinished)(answer.message)
+        if self._closed:
             raise UnfinishedError("the run was stopped.")
-        if not reply:
-            ending = Ending("the process that watched the agent was killed")
-            spec.folder.mkdir(parents=True, exist_ok=True)
-            finish_trial(Path(spec.input_folder), spec.number, None, ending.error)
-            return ending
-        self._idle.append(slot)
-        answer: Ending | str = json_text.decode_as(reply, Ending | str)  # type: ignore[arg-type]
-        if isinstance(answer, str):
-            raise UnfinishedError(f"{answer} (Fix that, then go on with --resume.)")
-        return answer
+        ending = Ending("the process that watched the agent was killed")
+        spec.folder.mkdir(parents=True, exist_ok=True)
+        write_json(Path(spec.input_folder, layout.INPUT), spec.input)
+        finish_trial(Path(spec.input_folder), spec.number, None, ending.error)
+        return ending
 
     def close(self) -> None:
-        """Each slot sees its connection end, kills what it is running, and exits."""
+        """Hang up on each slot, which then kills what it is running, and exits."""
         with self._lock:
             self._closed = True
             slots, self._slots = self._slots, []
@@ -82,7 +118,7 @@ class Pool:
                 slot.shutdown(socket.SHUT_RD)
         self._stop_host()
 
-    def _start_host(self, agent: Agent) -> Ready:
+    def _start_host(self) -> Ready:
         ours, theirs = socket.socketpair()
         inherited = os.environ.keys() - {STATELOG_VARIABLE, TRACE_ID_VARIABLE}
         with self._lock, theirs:
@@ -98,14 +134,13 @@ class Pool:
                 | {name: os.environ[name] for name in inherited},
                 start_new_session=True,
             )
-            self._host = process, ours
-        ours.settimeout(IMPORT_SECONDS)
-        if not (reply := _exchange(ours, agent)):
+            self._host, self._is_ready = (process, ours), False
+        if not (reply := _exchange(ours, self._setup)):
             raise InputError(
-                f"the agent crashed, or took over {IMPORT_SECONDS} s, while it was imported. "
-                'Try importing it by hand, and keep its work under `if __name__ == "__main__"`.'
+                "the agent's libraries crashed as they were imported. Try --fresh-imports."
             )
         ready = json_text.decode_as(reply, Ready)
+        self._is_ready = True
         if ready.error:
             raise InputError(ready.error)
         return ready
@@ -115,6 +150,11 @@ class Pool:
             host, self._host = self._host, None
         if host:
             process, control = host
+            # A host that is still getting the agent ready ends what it started when it sees this.
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                if not self._is_ready:
+                    control.shutdown(socket.SHUT_WR)
+                    process.wait(_CLEAN_UP_SECONDS)
             process.kill()
             process.wait()
             control.close()
@@ -133,7 +173,7 @@ class Pool:
 
 
 def _exchange(connection: socket.socket, message: object) -> bytes:
-    """One line each way. Empty if the other end has gone."""
+    """Send one line and return the answer, which is empty if the other end has gone."""
     try:
         connection.sendall(json_text.encode(message) + b"\n")
         with connection.makefile("rb") as lines:

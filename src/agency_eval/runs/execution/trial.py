@@ -1,144 +1,214 @@
-"""Running one input from start to finish. Local and cluster runs both come through here."""
+"""Running one trial from start to finish. Every agent and every executor comes through here."""
 
-import atexit
 import contextlib
-import os
 import re
 import shutil
-import signal
-import sys
-import tempfile
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from agency_eval.core import json_text
-from agency_eval.core.errors import InputError
+from msgspec import UNSET
+
+from agency_eval.agents.conversation import AskUser, Conversation, UserMessage
+from agency_eval.agents.process import Supervisor
+from agency_eval.agents.protocol import Agent, AgentFailed, OpenAgent, Response, Surroundings
+from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
-from agency_eval.core.folders import not_copyable
+from agency_eval.core.folders import remove_tree
+from agency_eval.core.limits import MEGABYTE
+from agency_eval.core.secrets import known_secrets, secret_remover, without_secrets
+from agency_eval.records.record import FileChange, UserSpend
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
-from agency_eval.runs.agents import Agent, CommandAgent, PythonAgent, command_line
-from agency_eval.runs.execution import logs, python_call
 from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.process import Supervisor
+from agency_eval.runs.execution.trial_log import TrialLog
+from agency_eval.runs.execution.workspace import WatchedCopy, all_paths, keep_files
 from agency_eval.runs.reading import Trial
 from agency_eval.runs.writing import Ending, clear_trial, ending_of, finish_trial
-from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
+from agency_eval.traces.events import error_event
 from agency_eval.traces.writer import new_id
 
-_AGENCY_CONFIG = "AGENCY_CONFIG_OVERRIDES"
+_NO_ROOM = re.compile(r"No space left|ENOSPC|quota exceeded|File too large|File size limit")
+
+
+class Slot:
+    """The folders and the supervisor of a process that runs one trial at a time."""
+
+    def __init__(self, folder: Path, snapshot: str | None, supervisor: Supervisor) -> None:
+        self.folder, self.supervisor = folder, supervisor
+        folder.mkdir()
+        self._project = None
+        if snapshot is not None:
+            self._project = WatchedCopy(snapshot, str(folder / "project"), follow_links=False)
+        self._inputs_files: WatchedCopy | None = None
+
+    def surroundings(self, workdir: str, timeout: float, files: str | None = None) -> Surroundings:
+        """Get the folders ready for a trial that works in `workdir`, or in a copy of `files`."""
+        scratch = self.folder / "logs"
+        remove_tree(scratch)
+        scratch.mkdir()
+        surroundings = Surroundings(
+            trial_id=new_id(),
+            timeout=timeout,
+            project_copy=self._project.path if self._project else None,
+            scratch=scratch,
+            supervisor=self.supervisor,
+        )
+        surroundings.workdir = surroundings.locate(workdir)
+        self._inputs_files = None
+        if files:
+            surroundings.workdir = str(self.folder / "input" / "files")
+            remove_tree(self.folder / "input")
+            self._inputs_files = WatchedCopy(files, surroundings.workdir, follow_links=True)
+        return surroundings
+
+    def collect(
+        self, workdir: str, target: Path | None, remove_secrets: Callable[[bytes], bytes]
+    ) -> list[FileChange] | None:
+        """Keep what a trial left in `target`, put the copy right, and list the changes."""
+        if self._project is None:
+            return None
+        watched = self._inputs_files or self._project
+        touched = watched.touched()
+        changes = watched.changes(touched, workdir)
+        if target is not None:
+            names = all_paths(workdir) if self._inputs_files else [c.path for c in changes]
+            keep_files(workdir, names, target, remove_secrets)
+        self._project.restore(self._project.touched() if self._inputs_files else touched)
+        return changes
 
 
 def run_trial(
-    spec: TrialSpec, agent: Agent, function: Callable[[Any], Any] | None, supervisor: Supervisor
+    spec: TrialSpec,
+    agent: Agent,
+    ask_user: AskUser,
+    slot: Slot | None = None,
+    is_abandoned: Callable[[], bool] = lambda: False,
 ) -> Ending:
-    """`function` is the Python agent, if it is imported already."""
-    folder = spec.folder
-    workdir = _prepare(spec)
-
-    def child() -> NoReturn:
-        _redirect_streams(folder)
-        _point_at_statelog(str(folder / layout.STATELOG))
-        if function:
-            _forget_the_host()
-            python_call.call_and_exit(lambda: function, spec, workdir)
-        _execute(agent, spec, workdir)
-
-    started = datetime.now(UTC)
-    exit_code = supervisor.run(child, spec.timeout)
-    logs.remove_secrets(folder)
-    is_python = isinstance(agent, PythonAgent)
-    error = _failure(folder, spec, exit_code, is_python)
+    """Run a trial, and leave its files in the run. Raises UnfinishedError if that can't be done."""
+    if slot:
+        surroundings = slot.surroundings(spec.workdir, spec.timeout, spec.files)
+    else:
+        surroundings = Surroundings(trial_id=new_id(), timeout=spec.timeout)
+    talk = _Talk(spec, surroundings, ask_user)
     try:
-        record = logs.complete_trace(folder, spec.input.task, started, error, is_python)
-        transcript = Transcript(record)
-        error = error or transcript.failure
-    except InputError as problem:
-        record, transcript, error = None, None, error or str(problem)
-    finish_trial(Path(spec.input_folder), spec.number, record, error)
-    trial = Trial("ok" if error is None else "failed", transcript, error)
-    trial.workdir = None if spec.shared_cwd else workdir
-    return ending_of(trial, spec.input)
+        talk.hold(agent)
+    except UnfinishedError:
+        if slot:
+            slot.supervisor.take_output()
+            slot.collect(surroundings.workdir, None, bytes)
+        raise
+    if is_abandoned():
+        raise UnfinishedError("the run was stopped.")
+    return _store(spec, talk, slot, surroundings)
 
 
-def _prepare(spec: TrialSpec) -> str:
-    input_folder = Path(spec.input_folder)
+class _Talk:
+    """The turns of one trial, with what is learnt of it on the way."""
+
+    def __init__(self, spec: TrialSpec, surroundings: Surroundings, ask_user: AskUser) -> None:
+        self._item, self._surroundings = spec.input, surroundings
+        self._conversation = Conversation(spec.input, ask_user)
+        self.log = TrialLog(surroundings.trial_id)
+        self.error: str | None = None
+        self.agent_seconds = 0.0
+        self.shows_calls = False
+        self.user = UserSpend()
+        self._turns = 0
+
+    def hold(self, agent: Agent) -> None:
+        try:
+            with contextlib.closing(agent.open(self._surroundings)) as opened:
+                self.log = TrialLog(self._surroundings.trial_id)  # Its times start after imports.
+                for given in self._conversation.history:
+                    self.log.add_turn(given["role"], given.get("content") or "", given=True)
+                while (message := self._next_message()).text is not None:
+                    self._take_turn(opened, message)
+        except (AgentFailed, InputError) as failure:
+            self.error = str(failure)
+            self.log.add(error_event(self.error, "runtimeError"))
+
+    def _next_message(self) -> UserMessage:
+        message = self._conversation.next_message()
+        self.user.add(message.cost_usd, message.duration_ms)
+        return message
+
+    def _take_turn(self, opened: OpenAgent, message: UserMessage) -> None:
+        self._turns += 1
+        has_process = self._surroundings.supervisor is not None
+        statelog = str(self._surroundings.scratch / f"{self._turns}.jsonl") if has_process else ""
+        turn = self._conversation.turn(message, statelog)
+        if turn.is_conversation:
+            self.log.add_turn("user", turn.latest)
+        response, failure, started = Response(shows_calls=has_process), None, time.perf_counter()
+        try:
+            response = opened.send(turn)
+        except AgentFailed as error:
+            failure = error
+        self.agent_seconds += time.perf_counter() - started - response.waited
+        self.shows_calls |= response.shows_calls
+        if failure:
+            opened.close()  # So that nothing more is written to its log while that is read.
+        own = self.log.add_agents_file(statelog)
+        if self._turns == 1 and not (own and own.eval_values):
+            task = self._item.task
+            self.log.add_value("evalValueRecorded", turn.latest if task is None else task)
+        if failure:
+            raise failure
+        for event in response.events:
+            self.log.add(event)
+        self._reply(response, own.final_output.value if own and own.final_output else UNSET)
+
+    def _reply(self, response: Response, recorded: Any) -> None:
+        reply = response.value if recorded is UNSET else recorded
+        if reply is UNSET and response.lost:
+            raise AgentFailed(response.lost)
+        is_conversation = self._item.is_conversation
+        if reply is UNSET:
+            if self._item.turns or self._item.user:
+                raise AgentFailed(f"it gave no response in turn {self._turns}")
+            return
+        if recorded is UNSET or is_conversation:
+            self.log.add_value("evalOutputRecorded", reply)
+        if is_conversation:
+            self.log.add_turn("assistant", reply)
+            self._conversation.add_reply(reply)
+
+
+def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surroundings) -> Ending:
+    input_folder, secrets = Path(spec.input_folder), known_secrets()
+    remove_secrets, error = secret_remover(secrets), talk.error
     clear_trial(input_folder, spec.number)
     spec.folder.mkdir(parents=True, exist_ok=True)
     write_json(input_folder / layout.INPUT, spec.input)
-    workdir = input_folder / layout.workdir(spec.number)
-    if spec.files:
-        # Links are followed, or an input could write through one into the suite's own files.
-        shutil.copytree(spec.files, workdir, ignore=not_copyable, dirs_exist_ok=True)
-    else:
-        workdir.mkdir(exist_ok=True)
-    return spec.shared_cwd or str(workdir)
-
-
-def _redirect_streams(folder: Path) -> None:
-    for descriptor, name in ((1, layout.STDOUT), (2, layout.STDERR)):
-        opened = os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        os.dup2(opened, descriptor)
-        os.close(opened)
-
-
-def _point_at_statelog(path: str) -> None:
-    os.environ[STATELOG_VARIABLE] = path
-    os.environ[TRACE_ID_VARIABLE] = new_id()
-    overrides = {}
-    with contextlib.suppress(ValueError):
-        overrides = json_text.decode_as(os.environ.get(_AGENCY_CONFIG, "{}"), dict[str, Any])
-    # An empty host keeps Agency from also sending the events to its service.
-    overrides |= {"observability": True, "log": {"logFile": path, "host": ""}}
-    os.environ[_AGENCY_CONFIG] = json_text.encode(overrides).decode()
-
-
-def _forget_the_host() -> None:
-    atexit._clear()  # The host's handlers would remove things that other inputs still use.
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()  # Python reseeds `random` after a fork; NumPy doesn't.
-
-
-def _execute(agent: Agent, spec: TrialSpec, workdir: str) -> NoReturn:
+    ending: dict[str, Any] = {"type": "trialEnd", "timeTaken": 1000 * talk.agent_seconds}
+    if slot:
+        stdout, stderr = slot.supervisor.take_output()
+        complaint = error and error + stderr[-8192:].decode(errors="replace")
+        _require_room(complaint, slot.folder, spec.folder)
+        (kept := input_folder / layout.workdir(spec.number)).mkdir(exist_ok=True)
+        ending["changedFiles"] = slot.collect(surroundings.workdir, kept, remove_secrets)
+        for name, text in ((layout.STDOUT, stdout), (layout.STDERR, stderr)):
+            (spec.folder / name).write_bytes(remove_secrets(text))
+    ending |= {} if talk.shows_calls else {"callsHidden": True}
+    talk.log.add(ending | ({"user": talk.user} if spec.input.user else {}))
     try:
-        if isinstance(agent, CommandAgent):
-            words = command_line(
-                agent, json_text.well_formed(json_text.as_text(spec.input.task)), workdir
-            )
-            if "-m" in agent.words[1:3]:  # So that `python -m agent` finds its module.
-                paths = (agent.start_folder, os.environ.get("PYTHONPATH"))
-                os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        else:
-            words = [sys.executable, "-P", "-u", "-m", python_call.__name__]
-            with tempfile.TemporaryFile() as order:
-                order.write(json_text.encode((agent, spec, workdir)))
-                order.seek(0)
-                os.dup2(order.fileno(), 0)
-        os.chdir(workdir)
-        os.environ["PWD"] = workdir
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execvp(words[0], [word.encode(errors="surrogateescape") for word in words])
-    except (OSError, ValueError) as error:
-        os.write(2, f"the command can't be started: {error}\n".encode(errors="replace"))
-        os._exit(127)
+        transcript = Transcript(talk.log.write(spec.folder / layout.STATELOG, remove_secrets))
+        error = error or transcript.failure
+    except InputError as problem:
+        transcript, error = None, error or str(problem)
+    error = error and without_secrets(error, secrets)
+    finish_trial(input_folder, spec.number, transcript.record if transcript else None, error)
+    return ending_of(Trial("ok" if error is None else "failed", transcript, error), spec.input)
 
 
-def _failure(folder: Path, spec: TrialSpec, exit_code: int | None, is_python: bool) -> str | None:
-    ending = folder / python_call.ENDING
-    if ending.exists():
-        cause = ending.read_bytes().decode(errors="replace")
-        ending.unlink()
-        return cause or None
-    if exit_code is None:
-        return f"timed out after {spec.timeout:g} s\nRaise --timeout, or the input's `timeoutSec`."
-    if exit_code < 0:
-        return f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    if exit_code == 0 and not is_python:
-        return None
-    complaint = logs.last_complaint(folder)
-    cause = f"exited with code {exit_code}" + (f": {complaint}" if complaint else "")
-    if not spec.shared_cwd and re.search("No such file|ENOENT|FileNotFound", complaint):
-        cause += python_call.CWD_HINT
-    return cause
+def _require_room(complaint: str | None, *folders: Path) -> None:
+    """Leave a trial unfinished if a full disk may have shaped it, whatever the agent said."""
+    import resource
+
+    free, folder = min((shutil.disk_usage(folder).free, folder) for folder in folders)
+    is_limited = resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
+    is_tight = is_limited or free < 1024 * MEGABYTE
+    if free < 16 * 1024 or (complaint and is_tight and _NO_ROOM.search(complaint)):
+        raise UnfinishedError(f"{folder}: the disk is full, or a file is over its limit.")

@@ -1,0 +1,39 @@
+"""The kinds of agent. To add one, write its file, and name it in `AnyAgent` and `_KINDS`."""
+
+from collections.abc import Callable
+
+from agency_eval.agents.command import CommandAgent, command_agent
+from agency_eval.agents.function import FunctionAgent, function_agent
+from agency_eval.agents.protocol import Agent, AgentOptions
+from agency_eval.agents.url import UrlAgent, url_agent
+from agency_eval.core.errors import InputError
+
+AnyAgent = FunctionAgent | CommandAgent | UrlAgent
+
+# The option that names each kind, what makes it, and the options that only it takes.
+_KINDS: dict[str, tuple[Callable[[AgentOptions], Agent], tuple[str, ...]]] = {
+    "agent": (function_agent, ("fresh_imports", "shared_imports")),
+    "agent_cmd": (command_agent, ("agent_stdin",)),
+    "agent_url": (url_agent, ("agent_body", "agent_output", "agent_headers")),
+}
+NAMING_OPTIONS = tuple(_KINDS)
+
+
+def make_agent(options: AgentOptions) -> Agent:
+    """Describe the agent that the options name. It loads and calls nothing."""
+    named = [name for name in _KINDS if getattr(options, name) is not None]
+    if len(named) != 1:
+        raise InputError(
+            "name the agent with one of --agent FILE[:FUNCTION], --agent-cmd COMMAND "
+            "and --agent-url URL."
+        )
+    for kind, (_, own_options) in _KINDS.items():
+        for option in own_options:
+            # Every command is a fresh process, so --fresh-imports is true of it anyway.
+            if kind != named[0] and option != "fresh_imports" and getattr(options, option):
+                raise InputError(f"{_flag(option)} goes with {_flag(kind)}. Drop it.")
+    return _KINDS[named[0]][0](options)
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-").replace("headers", "header")

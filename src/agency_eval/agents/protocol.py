@@ -1,0 +1,161 @@
+"""What an agent is: something to open for a trial, send messages to, and close."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+from msgspec import UNSET
+
+from agency_eval.agents.process import Supervisor
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError, UnfinishedError
+from agency_eval.suites.inputs import Input
+
+PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
+
+
+class AgentFailed(Exception):
+    """The trial failed through the agent's own fault. The first line of the message is why."""
+
+
+class TrialUnfinished(UnfinishedError):
+    """The trial can't go on, through no fault of the agent's. Other trials may."""
+
+
+class AgentOptions(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
+    """The options that say what the agent is, each named as its flag."""
+
+    agent: str | None = None
+    agent_cmd: str | None = None
+    agent_stdin: str | None = None
+    agent_url: str | None = None
+    agent_body: str | None = None
+    agent_output: str | None = None
+    agent_headers: list[str] = []
+    params: dict[str, Any] = {}
+    fresh_imports: bool = False
+    shared_imports: bool = False
+
+
+class Surroundings(msgspec.Struct, kw_only=True):
+    """Where one trial runs. An agent that needs no process gets no folders or supervisor."""
+
+    trial_id: str
+    timeout: float
+    """The seconds that the agent has for each turn."""
+    workdir: str = ""
+    project_copy: str | None = None
+    """A folder that holds the project's files under their absolute paths."""
+    scratch: Path = Path()
+    """A folder for our own files, away from the working directory."""
+    supervisor: Supervisor | None = None
+
+    def locate(self, path: str) -> str:
+        """Return the trial's own copy of a file or folder, or `path` if it has none."""
+        return located(path, self.project_copy)
+
+
+class NextTurn(msgspec.Struct):
+    """What the agent is to reply to."""
+
+    latest: Any
+    """The task, or in a conversation the latest message."""
+    messages: list[dict[str, Any]]
+    is_conversation: bool
+    statelog: str
+    """Where the agent may record what it does in this turn."""
+
+
+class Response(msgspec.Struct):
+    """What came back from one turn, besides anything that the agent recorded itself."""
+
+    value: Any = UNSET
+    """The reply, unless the agent's own trace has one."""
+    lost: str | None = None
+    """Why there is no `value`, which fails the trial unless its own trace has a reply."""
+    events: list[dict[str, Any]] = []
+    waited: float = 0
+    """Seconds that were spent waiting to be let in, and are not the agent's."""
+    shows_calls: bool = True
+    """False if tool calls may have been made that no trace could show."""
+
+
+class OpenAgent(Protocol):
+    """An agent for the length of one trial."""
+
+    def send(self, turn: NextTurn) -> Response:
+        """Have the agent take one turn. Raises AgentFailed or TrialUnfinished."""
+
+    def close(self) -> None:
+        """End all that the agent still has running."""
+
+
+class Agent(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
+    """The description of an agent, which can be sent to another process or machine."""
+
+    needs_process: ClassVar[bool] = True
+    label: str
+    """What runs and messages call it. It holds no key."""
+    params: dict[str, Any] = {}
+    folder: str | None = None
+    """Holds the agent's own files, if it has any here."""
+    start_folder: str = ""
+    """Where the user ran the command, and so what relative paths mean."""
+
+    def check_input(self, item: Input) -> None:
+        """Raise InputError if this input can't be given to the agent."""
+
+    def prepare(self, surroundings: Surroundings) -> "Prepared":
+        """Get ready, once, in the process that trials start from. Raises InputError."""
+        raise NotImplementedError
+
+    def open(self, surroundings: Surroundings) -> OpenAgent:
+        """Start the agent for one trial. Raises AgentFailed."""
+        raise NotImplementedError
+
+
+class Prepared(msgspec.Struct):
+    """What getting an agent ready showed."""
+
+    sources: list[str] = []
+    """Files of the user's own that it loaded, wherever they are."""
+    restart_as: Agent | None = None
+    """Set if the process is now unfit to start trials from, and a new one must use this."""
+
+
+def located(path: str, project_copy: str | None) -> str:
+    """Return the copy of the absolute `path` within `project_copy`, or `path` if it has none."""
+    if project_copy is None or path.startswith(project_copy):
+        return path
+    # The last part is not resolved, as a virtual environment's Python is a link out of it.
+    folder, name = os.path.split(path) if os.path.isfile(path) else (path, "")
+    copy = os.path.realpath(project_copy + os.path.realpath(folder))
+    copy = os.path.join(copy, name) if name else copy
+    return copy if os.path.exists(copy) else path
+
+
+def filled(template: str, values: Mapping[str, Any]) -> str:
+    """Replace each known placeholder by its value's text, which is not searched for more."""
+
+    def text(found: re.Match[str]) -> str:
+        return json_text.value_text(values[found[1]]) if found[1] in values else found[0]
+
+    return PLACEHOLDER.sub(text, template)
+
+
+def require_used(params: Mapping[str, Any], template: str, flag: str) -> None:
+    """Refuse a parameter that the template has no place for, as it would change nothing."""
+    for name in params:
+        if name in ("task", "messages", "conversation"):
+            raise InputError(f"--param {name}: {{{name}}} has a meaning of its own. Rename it.")
+        if name not in PLACEHOLDER.findall(template):
+            raise InputError(f"--param {name}: {flag} has no {{{name}}}. Add it there, or drop it.")
+
+
+def timed_out(seconds: float) -> AgentFailed:
+    return AgentFailed(
+        f"timed out after {seconds:g} s\nRaise --timeout, or the input's `timeoutSec`."
+    )
