@@ -1,14 +1,19 @@
 """`run` on this machine."""
 
+import asyncio
 import json
+import os
 import random
 import subprocess
 import time
 from collections import Counter
 
+from starlette.responses import JSONResponse
+
 from benchmarks import inputs
 from benchmarks.harness import AGENCY_EVAL, Row, at_most, measure, python
-from tests.support.files import write
+from tests.support.files import write, write_lines
+from tests.support.web_agent import serving
 
 BIG_TRACE = """
 from agency_eval import statelog
@@ -17,9 +22,19 @@ def main(task):
 """
 
 
+NEVER_THE_SAME = """
+import time, uuid
+def main(messages):
+    time.sleep(0.01)
+    return str(uuid.uuid4())
+"""
+
+
 def run(folder, agent, size, *flags):
+    """Run from the agent's own folder, which is then the project."""
     suite = inputs.suite(folder / "suite.jsonl", size)
-    return measure([*AGENCY_EVAL, "run", "--agent", agent, "--inputs", suite, *flags], cwd=folder)
+    command = [*AGENCY_EVAL, "run", "--agent", agent, "--inputs", suite, *flags]
+    return measure(command, cwd=agent.parent)
 
 
 def rows(folder):
@@ -27,6 +42,16 @@ def rows(folder):
     start_up = measure(python("import agency_eval.statelog"), repeats=10).seconds
     ours = min(run(folder, instant, 500).seconds for _ in range(3))
     yield at_most("Run 500 instant inputs", ours, 500 * start_up, 0.25, "s", "a Python each")
+    for n in range(500):
+        (file := write(folder / f"large/part{n % 25}/{n}.bin", "")).write_bytes(os.urandom(200_000))
+    large = write(file.parent.parent / "agent.py", instant.read_text())
+    ours = min(run(folder, large, 500).seconds for _ in range(3))
+    yield at_most("… in 500 files of 100 MB", ours, 500 * start_up, 0.4, "s", "a Python each")
+    importing = write(folder / "imports/agent.py", f"import openai\n{instant.read_text()}")
+    start_up = measure(python("import openai"), repeats=5).seconds
+    ours = run(folder, importing, 500).seconds
+    yield at_most("… that import `openai`", ours, 500 * start_up, 0.15, "s", "an import each")
+    yield over_http(folder)
     ours = run(folder, inputs.sleepy_agent(folder), 200, "-n", "50").seconds
     yield at_most("Run 200 inputs of 1 s, `-n 50`", ours, 4, 1.5, "s", "ideal")
     some, many = run(folder, instant, 1000), run(folder, instant, 10_000)
@@ -45,42 +70,55 @@ def rows(folder):
     yield kills(folder)
 
 
+def over_http(folder):
+    async def endpoint(request):
+        await request.body()
+        await asyncio.sleep(0.2)
+        return JSONResponse({"choices": [{"message": {"content": "hello"}}]})
+
+    with serving(endpoint) as url:
+        suite = inputs.suite(folder / "suite.jsonl", 2000)
+        command = [*AGENCY_EVAL, "run", "--agent-url", url, "--inputs", suite, "-n", "100"]
+        ours = measure(command, cwd=folder, repeats=3).seconds
+    return at_most("Run 2,000 HTTP trials of 200 ms, `-n 100`", ours, 4, 1.25, "s", "ideal")
+
+
 def kills(folder):
-    log, root, chance = folder / "starts.log", folder / "runs/killed", random.Random(0)
-    body = f"open({str(log)!r}, 'a').write(task + '\\n'); time.sleep(0.02); return task"
-    agent = write(folder / "slow/agent.py", f"import time\ndef main(task): {body}")
-    command = [
-        *AGENCY_EVAL,
-        "run",
-        "--agent",
-        agent,
-        "--inputs",
-        inputs.suite(folder / "suite.jsonl", 3000),
-        "--run-id",
-        "killed",
-        "-n",
-        "4",
-    ]
-    log.touch()
+    """Kill a run of conversations, with two trials each, and compare the trials that survive."""
+    chance, scratch = random.Random(0), folder / "scratch"
+    agent = write(folder / "slow/agent.py", NEVER_THE_SAME)
+    root, count = agent.parent / "runs/killed", 1500
+    turns = [{"id": f"q{n}", "turns": [f"q{n}", "more"], "goal": "g"} for n in range(count)]
+    command = [*AGENCY_EVAL, "run", "--agent", agent, "--run-id", "killed", "-n", "4"]
+    command += ["--inputs", write_lines(folder / "talks.jsonl", turns), "--trials", "2"]
+    options = {"cwd": agent.parent, "env": os.environ | {"TMPDIR": str(scratch)}}
+    scratch.mkdir()
     finished = {}
     for _ in range(20):
-        job = subprocess.Popen(
-            command + ["--resume"] * root.exists(), cwd=folder, stdout=subprocess.DEVNULL
-        )
+        resume = ["--resume"] * root.exists()
+        job = subprocess.Popen(command + resume, stdout=subprocess.DEVNULL, **options)
         time.sleep(chance.uniform(0.1, 1.5))
         job.kill()
         job.wait()
-        starts = Counter(log.read_text().splitlines())
-        for path in root.glob("**/[!.]*.json"):
-            content = json.loads(path.read_bytes())  # An unreadable file ends the benchmark.
-            if path.name == "eval-record.json":
-                task = content["evalOutputs"][0]["value"]
-                finished.setdefault(task, starts[task] or 1)
-    subprocess.run([*command, "--resume"], cwd=folder, stdout=subprocess.DEVNULL, check=True)
-    starts = Counter(log.read_text().splitlines())
-    repeated = sum(starts[task] > count for task, count in finished.items())
-    lost = 3000 - json.loads((root / "summary.json").read_bytes())["okCount"]
-    measured = f"{lost} lost; {repeated} of {len(finished):,} finished inputs run again"
-    return Row(
-        "`kill -9` at 20 moments, then `--resume`", measured, "", "none", lost == repeated == 0
+        finished = answers(root) | finished
+    subprocess.run([*command, "--resume"], stdout=subprocess.DEVNULL, check=True, **options)
+    final = answers(root)
+    repeated = sum(final[path] != answer for path, answer in finished.items())
+    whole = Counter(path.relative_to(root).parts[1] for path in final)
+    lost, left = sum(2 - whole[item["id"]] for item in turns), len(os.listdir(scratch))
+    measured = (
+        f"{lost} lost; {repeated} of {len(finished):,} finished trials run again; "
+        f"{left} working directories left"
     )
+    what = "`kill -9` at 20 moments, then `--resume`"
+    return Row(what, measured, "", "none", lost == repeated == left == 0)
+
+
+def answers(root):
+    """Read each finished trial's answer. An unreadable file ends the benchmark."""
+    found = {path: json.loads(path.read_bytes()) for path in root.glob("**/[!.]*.json")}
+    return {
+        path: content["turns"][3]["content"]
+        for path, content in found.items()
+        if path.name == "eval-record.json"
+    }

@@ -1,10 +1,11 @@
 """The working directory and the variables of a trial's process."""
 
 import contextlib
+import functools
 import os
 from typing import Any
 
-from agency_eval.agents.protocol import Surroundings
+from agency_eval.agents.protocol import Surroundings, located
 from agency_eval.core import json_text
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
 
@@ -22,15 +23,15 @@ def enter(surroundings: Surroundings) -> None:
         os.environ.pop(name, None)
     os.environ["GIT_CEILING_DIRECTORIES"] = os.path.dirname(surroundings.project_copy)
     if paths := os.environ.get("PYTHONPATH"):
-        os.environ["PYTHONPATH"] = os.pathsep.join(
-            with_copies(paths.split(os.pathsep), surroundings)
-        )
+        folders = with_copies(tuple(paths.split(os.pathsep)), surroundings.project_copy)
+        os.environ["PYTHONPATH"] = os.pathsep.join(folders)
 
 
-def with_copies(folders: list[str], surroundings: Surroundings) -> list[str]:
+@functools.cache
+def with_copies(folders: tuple[str, ...], project_copy: str | None) -> list[str]:
     """Put the trial's copy of each folder of a search path before the folder itself."""
     absolute = map(os.path.abspath, folders)
-    return list(dict.fromkeys(p for path in absolute for p in (surroundings.locate(path), path)))
+    return list(dict.fromkeys(p for path in absolute for p in (located(path, project_copy), path)))
 
 
 def change_folder(folder: str) -> None:

@@ -77,7 +77,7 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
             start_folder=surroundings.locate(self.start_folder),
             workdir=surroundings.workdir,
             project_copy=surroundings.project_copy,
-            search_path=environment.with_copies(sys.path, surroundings),
+            search_path=environment.with_copies(tuple(sys.path), surroundings.project_copy),
             is_probe=is_probe,
         )
 

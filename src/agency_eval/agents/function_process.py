@@ -70,6 +70,8 @@ def warm_up() -> None:
     """Load what recording may need, so that it is not counted as the agent's time."""
     scope.watch_spans()
     prices.preload()
+    for kind in (Loading, NextTurn):
+        msgspec.json.Decoder(kind)
 
 
 def load_for_all(loading: Loading) -> None:
@@ -218,7 +220,9 @@ def _exit() -> NoReturn:
     """End as Python would, but without waiting for any thread that the agent left behind."""
     try:
         atexit._run_exitfuncs()
-        files = [found for found in gc.get_objects() if issubclass(type(found), io.IOBase)]
+        # Not `io.IOBase` itself, whose check for subclasses is ten times as slow.
+        base = io.IOBase.__mro__[1]
+        files = [found for found in gc.get_objects() if issubclass(type(found), base)]
         # A wrapper is newer than the file beneath it, and may write to it as it closes.
         for step in ("flush", "close"):
             for file in [sys.stdout, sys.stderr, *reversed(files)]:

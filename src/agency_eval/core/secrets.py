@@ -22,7 +22,8 @@ _remembered: set[str] = set()
 
 def is_secret_name(name: str) -> bool:
     """Say whether a variable, a header or a parameter of this name is likely to hold a key."""
-    return _is_secret_name(name.replace("-", "_"))
+    name = name.replace("-", "_")
+    return bool(re.search(_SECRET_NAME, name)) and not re.search(_NAME_OF_A_SETTING, name)
 
 
 def is_env_file(name: str) -> bool:
@@ -32,15 +33,7 @@ def is_env_file(name: str) -> bool:
 
 def secrets_among(variables: Mapping[str, str | None]) -> set[str]:
     """Pick out the values that are keys, by their names or their shapes, and URLs' passwords."""
-    found = set()
-    for name, value in variables.items():
-        value = (value or "").strip()
-        if len(value) < _SHORTEST_SECRET:
-            continue
-        if re.fullmatch(_KEY_SHAPE, value) or (is_secret_name(name) and not os.path.exists(value)):
-            found.add(value)
-        found.update(re.findall(rf"://[^/:@\s]*:([^/@\s]{{{_SHORTEST_SECRET},}})@", value))
-    return found
+    return {key for name, value in variables.items() if value for key in _secrets_in(name, value)}
 
 
 def remember_secrets(values: Iterable[str]) -> None:
@@ -72,9 +65,13 @@ def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
     return text
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_secret_name(name: str) -> bool:
-    return bool(re.search(_SECRET_NAME, name)) and not re.search(_NAME_OF_A_SETTING, name)
+@functools.lru_cache(maxsize=4096)
+def _secrets_in(name: str, value: str) -> list[str]:
+    if len(value := value.strip()) < _SHORTEST_SECRET:
+        return []
+    is_key = re.fullmatch(_KEY_SHAPE, value) or (is_secret_name(name) and not os.path.exists(value))
+    passwords = re.findall(rf"://[^/:@\s]*:([^/@\s]{{{_SHORTEST_SECRET},}})@", value)
+    return [value, *passwords] if is_key else passwords
 
 
 @functools.lru_cache(maxsize=16)
