@@ -41,3 +41,4 @@ from .results.loading import load_result as load_result
 from .results.verdicts import PairVerdict as PairVerdict
 from .results.verdicts import SuiteVerdict as SuiteVerdict
 from .runs.layout import RunSummary as RunSummary
+from .suites.inputs import Input as Input

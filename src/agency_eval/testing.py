@@ -44,9 +44,11 @@ class AgentEval:
 
         return awaited()
 
-    def check(self, *checks: CheckLike) -> None:
+    def check(self, *checks: CheckLike, **options: Any) -> None:
         """Assert checks, written as in a suite: `check({"toolCalled": "search"})`."""
-        made = check(self.statelog, checks).per_input[0].results
+        made = check(self.statelog, checks, **options).per_input[0].results
+        for result in (result for result in made if result.status == "unjudged"):
+            raise UnfinishedError(f"{result.check}: {result.detail}")
         if problems := [
             f"{result.check}: {result.detail}" for result in made if result.status != "passed"
         ]:

@@ -1,5 +1,6 @@
 """Records and runs, written straight to disk in Agency's format."""
 
+import itertools
 import json
 import time
 from pathlib import Path
@@ -105,3 +106,18 @@ def is_gone(pid_file):
         return psutil.Process(int(Path(pid_file).read_text())).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def chat(*steps):
+    """OpenAI's messages. Texts are the user's and the agent's in turn, and a triple is a call."""
+    messages, roles = [], itertools.cycle(("user", "assistant"))
+    for number, step in enumerate(steps):
+        if isinstance(step, str):
+            messages.append({"role": next(roles), "content": step})
+            continue
+        name, args, result = step
+        call = {"id": str(number), "function": {"name": name, "arguments": json.dumps(args)}}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        content = result if isinstance(result, str) else json.dumps(result)
+        messages.append({"role": "tool", "tool_call_id": str(number), "content": content})
+    return messages

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+from collections.abc import MutableMapping
 from typing import Any
 
+from agency_eval.agents.editable import editable_folders
 from agency_eval.agents.protocol import Surroundings, located
 from agency_eval.core import json_text
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
@@ -15,16 +17,29 @@ _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 
 
 def enter(surroundings: Surroundings) -> None:
-    """Point this process's variables at the trial's copy of the project, and away from git's."""
+    """Give this process the trial's id, and the variables for its copy of the project."""
     os.environ[TRACE_ID_VARIABLE] = surroundings.trial_id
-    if surroundings.project_copy is None:
-        return
+    if surroundings.project_copy is not None:
+        _point_at_copy(os.environ, surroundings.project_copy)
+
+
+def variables_within(project_copy: str) -> dict[str, str]:
+    """Return the variables for a program that is to run in a copy of the project."""
+    variables = dict(os.environ)
+    _point_at_copy(variables, project_copy)
+    return variables
+
+
+def _point_at_copy(variables: MutableMapping[str, str], project_copy: str) -> None:
     for name in _GIT_VARIABLES:
-        os.environ.pop(name, None)
-    os.environ["GIT_CEILING_DIRECTORIES"] = os.path.dirname(surroundings.project_copy)
-    if paths := os.environ.get("PYTHONPATH"):
-        folders = with_copies(tuple(paths.split(os.pathsep)), surroundings.project_copy)
-        os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+        variables.pop(name, None)
+    variables["GIT_CEILING_DIRECTORIES"] = os.path.dirname(project_copy)
+    given = tuple(filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)))
+    # An editable install leads Python to the project itself, unless its copy comes first.
+    installed = with_copies(editable_folders(), project_copy)
+    copies = (folder for folder in installed if folder.startswith(project_copy))
+    if folders := [*with_copies(given, project_copy), *copies]:
+        variables["PYTHONPATH"] = os.pathsep.join(folders)
 
 
 @functools.cache

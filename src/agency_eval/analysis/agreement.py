@@ -110,7 +110,7 @@ def _first_shown_rate(preferences: list[Preference]) -> float | None:
 
 def _longer_rate(pairs: list[LabelledPair], winners: list[Winner]) -> float | None:
     leads = [
-        SIGN[winner] * (len(pair.a or "") - len(pair.b or ""))
+        SIGN[winner] * (len(pair.a.response or "") - len(pair.b.response or ""))
         for pair, winner in zip(pairs, winners, strict=True)
     ]
     return share(sum(lead > 0 for lead in leads), sum(lead != 0 for lead in leads))

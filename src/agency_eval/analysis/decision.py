@@ -202,7 +202,8 @@ def _unseen_share(item: MeasuredInput, rules: Rules) -> float:
         if trial.status != "ok":
             return trial.status == "missing"
         return any(isinstance(trial.values.get(name), Missing) for name in needed) or any(
-            result.status == "unknown" and result.check in unknown_matters
+            result.status == "unjudged"
+            or (result.status == "unknown" and result.check in unknown_matters)
             for result in trial.checks
         )
 
@@ -217,17 +218,18 @@ def _unseen_share(item: MeasuredInput, rules: Rules) -> float:
 def _filled(item: MeasuredInput, *, favours_b: bool) -> MeasuredInput:
     """Give every unknown result of an input the value that is best for B, or else the worst."""
 
-    def fill(trial: MeasuredTrial, passes: bool) -> MeasuredTrial:
+    def fill(trial: MeasuredTrial, passes: bool, gaps: tuple[str, ...]) -> MeasuredTrial:
         status: Literal["passed", "failed"] = "passed" if passes else "failed"
-        checks = [replace(r, status=status) if r.status == "unknown" else r for r in trial.checks]
         if trial.status == "missing":
+            checks = [replace(result, status=status) for result in trial.checks]
             return replace(trial, status="ok" if passes else "failed", checks=checks)
-        return replace(trial, checks=checks) if trial.status == "ok" else trial
+        checks = [replace(r, status=status) if r.status in gaps else r for r in trial.checks]
+        return replace(trial, checks=checks)
 
     return replace(
         item,
-        a=[fill(trial, not favours_b) for trial in item.a],
-        b=[fill(trial, favours_b) if trial.status == "missing" else trial for trial in item.b],
+        a=[fill(trial, not favours_b, ("unjudged", "unknown")) for trial in item.a],
+        b=[fill(trial, favours_b, ("unjudged",)) for trial in item.b],
         preferences=[
             (1 if favours_b else -1) if isinstance(value, Missing) else value
             for value in item.preferences

@@ -42,9 +42,10 @@ class MeasuredTrial(Stored, omit_defaults=True):
         if self.status != "ok":
             return None if self.status == "missing" else False
         statuses = {result.status for result in self.checks}
-        if is_baseline and "unknown" in statuses and "failed" not in statuses:
-            return None
-        return statuses <= {"passed"}
+        undecided = {"unjudged", "unknown"} if is_baseline else {"unjudged"}
+        if statuses - undecided - {"passed"}:
+            return False
+        return None if statuses & undecided else True
 
 
 class MeasuredInput(Stored, kw_only=True, omit_defaults=True):

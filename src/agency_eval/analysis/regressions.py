@@ -110,7 +110,8 @@ def _pattern(item: MeasuredInput) -> _Pattern:
         None: ["passed" if trial.status == "ok" else "failed" for trial in trials]
     }
     for results in zip(*(trial.checks for trial in trials), strict=True):
-        statuses[results[0].check] = [result.status for result in results]
+        if all(result.status != "unjudged" for result in results):
+            statuses[results[0].check] = [result.status for result in results]
     could_break = set()
     for criterion, found in statuses.items():
         passes = tuple(status == "passed" for status in found)
@@ -139,6 +140,6 @@ def _critical_failures(item: MeasuredInput) -> list[Regression]:
         result.check: Regression(item.input_id, result.check, result.detail, confirmed=True)
         for trial in reversed(_present(item.b))
         for result in trial.checks
-        if result.critical and result.status != "passed"
+        if result.critical and result.status in ("failed", "unknown")
     }
     return list(failures.values())

@@ -14,6 +14,7 @@ from agency_eval.core.messages import Progress
 from agency_eval.judges.judge import Judge, JudgeOptions, Question, judge_settings
 from agency_eval.judges.labels import LabelledPair, load_labels
 from agency_eval.judges.samples import IDENTICAL, Preference
+from agency_eval.judges.showing import Shown, look_the_same
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import CallError, Model
 from agency_eval.results.kinds import Calibration, JudgeCalibration
@@ -41,7 +42,8 @@ def calibrate(
         calibrate("labels.jsonl", judge="openai:gpt-6-luna").judges[0].agreement
     """
     check_result_path(out, [labels, options.get("judge_instructions")])
-    pairs, settings = load_labels(labels), judge_settings(None, options)
+    settings = judge_settings(None, options)
+    pairs = load_labels(labels, settings.show)
     models = judge if isinstance(judge, Sequence) and not isinstance(judge, str) else [judge]
     budget = Budget(settings.max_calls, settings.max_cost)
     judges = [Judge(model, settings, explain=False, budget=budget) for model in models or [None]]
@@ -63,7 +65,11 @@ class _JudgedLabel(msgspec.Struct):
 
     @property
     def needs_judge(self) -> bool:
-        return self.pair.a != self.pair.b
+        return not look_the_same(self.pair.a, self.pair.b)
+
+    @property
+    def shown(self) -> Sequence[Shown]:
+        return self.pair.a, self.pair.b
 
     def questions(self) -> list[Question[Preference]]:
         judge, pair = self.judge, self.pair

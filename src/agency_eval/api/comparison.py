@@ -1,7 +1,8 @@
 """The job of comparing two runs: from their trials to a suite's verdict."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -20,7 +21,9 @@ from agency_eval.api.pairing import (
     nothing_to_compare,
     pair_input,
     stored_versions,
+    warn_if_few_pair,
 )
+from agency_eval.api.statements import batches_for
 from agency_eval.checks.python import load_function, refusal_of_stored
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.clock import timestamp
@@ -59,12 +62,16 @@ class Comparison(Job[SuiteVerdict]):
         self._inputs = [self._measure(input_id, current_suite.get(input_id)) for input_id in ids]
         self._forget_unrecorded_costs()
         to_judge = [entry.paired for entry in self._inputs if entry.paired.pairs]
+        trials = (trial for entry in self._inputs for trial in entry.paired.a + entry.paired.b)
+        statements = [statement for trial in trials for statement in trial.statements]
+        warn_if_few_pair(runs)
+        if to_judge or statements:
+            self.judges = [judge := Judge(model, settings)]
+            self.first_batches = batches_for(judge, statements)
         if not to_judge:
             self._rules.looks = "once"
             self._require_something_to_decide()
             return
-        judge = Judge(model, settings)
-        self.judges = [judge]
         is_watched = rules.looks != "once"
         if settings.position_bias == "none" and (is_watched or rules.fail_if):
             raise InputError(
@@ -79,7 +86,7 @@ class Comparison(Job[SuiteVerdict]):
             batches.setdefault(key, []).extend(paired.pairs)
         self.batches = list(batches.values())
         if is_watched:
-            level = preference_level(self._measurements(), rules)
+            level = functools.cache(lambda: preference_level(self._measurements(), rules))
             self.stop_rule = _Watch(level, rules, settings.confidence_threshold)
 
     def conclude(self) -> SuiteVerdict:
@@ -140,8 +147,12 @@ class Comparison(Job[SuiteVerdict]):
         item = current or merged_input(stored_versions(input_id, (run_b, run_a)))
         if current is None:
             _require_functions(item)
+            _require_commands(item, stored_versions(input_id, self._runs))
         self._rules.metrics |= {metric.name: metric.better for metric in item.metrics}
-        a, b = (measure_trials(run, item, is_trusted=bool(current)) for run in self._runs)
+        a, b = (
+            measure_trials(run, item, is_trusted=bool(current), show=self._settings.show)
+            for run in self._runs
+        )
         paired = pair_input(input_id, self._runs, (a, b), current)
         has_it = [
             input_id in run.inputs and same_task(run.inputs[input_id].input, item)
@@ -227,7 +238,8 @@ class Comparison(Job[SuiteVerdict]):
 class _Watch:
     """The rule of `--stop-early`: stop once a side is better, or B is shown to be as good."""
 
-    def __init__(self, level: float, rules: Rules, confidence_threshold: int) -> None:
+    def __init__(self, level: Callable[[], float], rules: Rules, confidence_threshold: int) -> None:
+        """`level` is asked for once every check is made, as it depends on them."""
         self._level, self._rules, self._threshold = level, rules, confidence_threshold
         self._wins = [0, 0]
         self._net_wins: Counter[float] = Counter()
@@ -238,12 +250,12 @@ class _Watch:
             net = sum(values) / len(values)
             self._net_wins[net] += 1
             self._wins[net > 0] += net != 0
-        return sequential.p_value(*self._wins) < self._level or self._is_as_good(self._net_wins)
+        return sequential.p_value(*self._wins) < self._level() or self._is_as_good(self._net_wins)
 
     def could_be_met_within(self, batches: int) -> bool:
         wins_a, wins_b = self._wins
         return sequential.could_decide_within(
-            batches, wins_a, wins_b, self._level
+            batches, wins_a, wins_b, self._level()
         ) or self._is_as_good(self._net_wins + Counter({1.0: batches}))
 
     def _is_as_good(self, net_wins: Counter[float]) -> bool:
@@ -266,6 +278,17 @@ def _require_functions(item: Input) -> None:
                 f"the input {item.id} needs {reference}, which can't be applied: {error}. "
                 "Pass the suite as --inputs."
             ) from None
+
+
+def _require_commands(item: Input, versions: list[Input]) -> None:
+    """Stop if one run has a command's results, and the other was never checked by it."""
+    for check in (check for check in item.checks if check.command):
+        for version in (version for version in versions if same_task(version, item)):
+            if all(other.command != check.command for other in version.checks):
+                raise InputError(
+                    f"the input {item.id} has the check {check.label} in only one run, and a "
+                    "command that only a run names is not run. Pass the suite as --inputs."
+                )
 
 
 def _judged_pairs(verdicts: list[InputVerdict], threshold: int) -> Iterator[wins.JudgedPair]:

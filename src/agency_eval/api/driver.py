@@ -7,10 +7,11 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import itertools
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
 import msgspec
@@ -20,6 +21,7 @@ from agency_eval.core.files import StrPath, check_writable, is_inside, write_jso
 from agency_eval.core.messages import Progress, notice
 from agency_eval.core.sync import blocking, task_group
 from agency_eval.judges.judge import Judge, Question
+from agency_eval.judges.showing import Shown, name_what_is_sent
 from agency_eval.models.protocol import CallError, StopError, Usage
 from agency_eval.runs import layout
 
@@ -36,6 +38,10 @@ class Item(Protocol):
     @property
     def needs_judge(self) -> bool:
         """False if its result is known without a call, as for a crash."""
+
+    @property
+    def shown(self) -> Sequence[Shown]:
+        """The trials that the judge is to see."""
 
     def questions(self) -> Sequence[Question[Any]]:
         """Plan its calls. Whatever that loads is dropped once they are answered."""
@@ -63,14 +69,21 @@ class Job(ABC, Generic[R]):
     out: StrPath | None = None
     on_progress: Progress | None = None
     judges: Sequence[Judge] = ()
+    first_batches: Sequence[Batch] = ()
+    """These are all asked before any of `batches`, whatever the stop rule says."""
     batches: Sequence[Batch] = ()
     stop_rule: StopRule | None = None
     seed = 0
 
     stopped_early = False
     """Set by the driver if the stop rule was met."""
-    judged_nothing = False
-    """Set by the driver if the judge was needed, and gave no answer."""
+    has_answers = False
+    """Set by the driver once the judge has given one."""
+
+    @property
+    def judged_nothing(self) -> bool:
+        """Whether the judge was needed, and gave no answer."""
+        return not (self.has_answers or self.stopped_early) and any(_items_to_judge(self))
 
     @abstractmethod
     def conclude(self) -> R:
@@ -133,7 +146,7 @@ def estimate(command: Callable[P, object], *args: P.args, **kwargs: P.kwargs) ->
 async def _size_of(job: Job[Any]) -> Usage:
     """Add up the calls that a job plans, without sending any."""
     async with _sessions(job):
-        for item in (item for batch in job.batches for item in batch if item.needs_judge):
+        for item in _items_to_judge(job):
             for question in item.questions():
                 question.judge.estimate(question)
             await asyncio.sleep(0)  # So that Ctrl-C can get in.
@@ -144,7 +157,9 @@ async def drive_async(job: Job[R]) -> R:
     """Ask a job's questions, and save its result. If it is interrupted, save what it has."""
     try:
         async with _sessions(job):
-            await _Asking(job).run()
+            if job.first_batches:
+                await _Asking(job, job.first_batches, None).run()
+            await _Asking(job, job.batches, job.stop_rule).run()
     except asyncio.CancelledError:
         for judge in job.judges:
             judge.session.stopped = "interrupted"
@@ -180,17 +195,16 @@ def check_result_path(out: StrPath | None, sources: Iterable[object]) -> None:
 class _Asking:
     """The loop over a job's batches. They go in a random order, so any first part is fair."""
 
-    def __init__(self, job: Job[Any]) -> None:
-        self._job = job
-        self._queue = list(job.batches)
+    def __init__(self, job: Job[Any], batches: Sequence[Batch], stop_rule: StopRule | None) -> None:
+        self._job, self._stop_rule = job, stop_rule
+        self._queue = list(batches)
         random.Random(job.seed).shuffle(self._queue)
         self._free: list[Batch] = []
-        if job.stop_rule is None:
+        if stop_rule is None:
             self._free = [batch for batch in self._queue if not _needs_judge(batch)]
             self._queue = list(filter(_needs_judge, self._queue))
         self._concurrency = max((judge.session.concurrency for judge in job.judges), default=1)
         self._started = self._settled = self._counted = 0
-        self._has_answers = False
         self._held: dict[int, list[list[Any]] | None] = {}
         self._changed = asyncio.Event()
 
@@ -214,7 +228,7 @@ class _Asking:
         return self._job.stopped_early or is_stopped
 
     def _has_room(self) -> bool:
-        under_way, rule = self._started - self._settled, self._job.stop_rule
+        under_way, rule = self._started - self._settled, self._stop_rule
         if rule is None:
             # Twice the calls in flight, so that batches that wait to retry leave no place empty.
             return under_way < 2 * self._concurrency
@@ -223,12 +237,12 @@ class _Asking:
 
     async def _ask(self, index: int) -> None:
         answers = await _answers(self._queue[index])
-        if self._job.stop_rule is None:
+        if self._stop_rule is None:
             self._settled += 1
             self._count(index, answers)
         else:
             self._held[index] = answers
-            self._count_in_order(self._job.stop_rule)
+            self._count_in_order(self._stop_rule)
         self._changed.set()
 
     def _count_in_order(self, rule: StopRule) -> None:
@@ -246,7 +260,7 @@ class _Asking:
             return
         for item, found in zip(self._queue[index], answers, strict=True):
             item.count(found)
-            self._has_answers |= any(not isinstance(answer, CallError) for answer in found)
+            self._job.has_answers |= any(not isinstance(answer, CallError) for answer in found)
         self._counted += 1
         if self._job.on_progress:
             self._job.on_progress(self._counted, len(self._queue))
@@ -257,8 +271,11 @@ class _Asking:
         for batch in self._free[: round(share * len(self._free))]:
             for item in batch:
                 item.count([])
-        is_needed = any(map(_needs_judge, self._queue)) and not self._job.stopped_early
-        self._job.judged_nothing = is_needed and not self._has_answers
+
+
+def _items_to_judge(job: Job[Any]) -> Iterator[Item]:
+    batches = itertools.chain(job.first_batches, job.batches)
+    return (item for batch in batches for item in batch if item.needs_judge)
 
 
 def _needs_judge(batch: Batch) -> bool:
@@ -285,6 +302,7 @@ async def _sessions(job: Job[Any]) -> AsyncIterator[None]:
     async with contextlib.AsyncExitStack() as stack:
         for judge in job.judges:
             await stack.enter_async_context(judge.session)
+        name_what_is_sent(side for item in _items_to_judge(job) for side in item.shown)
         yield
 
 

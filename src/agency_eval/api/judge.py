@@ -140,7 +140,10 @@ class _PairJob(Job[PairVerdict]):
     def __init__(self, path_a: StrPath, path_b: StrPath, goal: str, judge: Judge) -> None:
         item = Input(id="pair", goal=goal)
         trials = [trial_in_file(path) for path in (path_a, path_b)]
-        a, b = (measure_trial(trial, item, is_trusted=True) for trial in trials)
+        a, b = (
+            measure_trial(trial, item, is_trusted=True, show=judge.settings.show)
+            for trial in trials
+        )
         has_crash = any(trial.status == "failed" for trial in trials)
         for seen in (a, b):
             if seen.side.response is None and not has_crash:

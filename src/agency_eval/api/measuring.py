@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.analysis.measurements import MeasuredTrial, Measurement, Missing
+from agency_eval.api.statements import Statement
 from agency_eval.checks.applying import apply_check, unmade
 from agency_eval.checks.check import Check, CheckResult, Metric, MissingData, Subject
 from agency_eval.checks.python import metric_value, refusal_of_stored
@@ -16,6 +17,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
 from agency_eval.core.messages import first_line
+from agency_eval.core.settings import Show
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.showing import Shown, shown_of
 from agency_eval.records.transcript import Transcript
@@ -37,6 +39,7 @@ class SeenTrial(msgspec.Struct):
     """The input that the agent recorded."""
     has_llm_calls: bool = False
     shown: Shown | None = None
+    statements: Sequence[Statement] = ()
 
 
 class InputTrials(msgspec.Struct):
@@ -46,10 +49,20 @@ class InputTrials(msgspec.Struct):
     trials: list[Trial]
     is_trusted: bool
     """Whether `input` comes from the user's suite, and not from a run."""
+    run: Run | None = None
+
+    def reload(self, trial: Trial) -> Callable[[], Trial] | None:
+        """Make a function that reads a trial again, so that it need not be kept."""
+        return functools.partial(self.run.trial, self.input.id, trial.number) if self.run else None
 
 
 def measure_trial(
-    trial: Trial, item: Input, *, is_trusted: bool, reload: Callable[[], Trial] | None = None
+    trial: Trial,
+    item: Input,
+    *,
+    is_trusted: bool,
+    show: Show = "auto",
+    reload: Callable[[], Trial] | None = None,
 ) -> SeenTrial:
     """Make an input's checks and metrics on one trial, and read what it used.
 
@@ -67,22 +80,36 @@ def measure_trial(
         return SeenTrial(measured, side)
     side.response, side.truncated = transcript.response, transcript.is_truncated or UNSET
     for metric in item.metrics:
-        subject = Subject(transcript, item.expected)
-        found = _metric(metric, subject, is_trusted) if status == "ok" else _FAILED
+        subject = Subject(transcript, item, trial.left_files, is_trusted)
+        found = _metric(metric, subject) if status == "ok" else _FAILED
         measured.values[metric.name] = found
     measured.values |= _resources(transcript)
     load = None if reload is None else lambda: reload().transcript
     has_llm_calls = transcript.record.metrics["llmCalls"] > 0
-    return SeenTrial(measured, side, transcript.task, has_llm_calls, shown_of(transcript, load))
+    shown = shown_of(transcript, show, load)
+    statements = statements_of(item, checks, shown, transcript.task)
+    return SeenTrial(measured, side, transcript.task, has_llm_calls, shown, statements or ())
 
 
-def measure_trials(run: Run, item: Input, *, is_trusted: bool) -> list[SeenTrial]:
+def statements_of(
+    item: Input, results: Sequence[CheckResult], shown: Shown, recorded_task: str | None
+) -> list[Statement]:
+    """List the checks of one trial that await the judge."""
+    return [
+        Statement(check.meets, result, assignment_of(item, "", recorded_task), [shown])
+        for check, result in zip(item.checks, results, strict=True)
+        if check.meets and result.status == "unjudged"
+    ]
+
+
+def measure_trials(run: Run, item: Input, *, is_trusted: bool, show: Show) -> list[SeenTrial]:
     """Measure every trial that a run has of an input."""
     return [
         measure_trial(
             trial,
             item,
             is_trusted=is_trusted,
+            show=show,
             reload=functools.partial(run.trial, item.id, trial.number),
         )
         for trial in run.trials(item.id)
@@ -99,7 +126,7 @@ def check_trial(
         return [CheckResult(check.label, "failed", detail, check.critical) for check in checks]
     if trial.transcript is None:
         return [unmade(check, cause) for check in checks]
-    subject = Subject(trial.transcript, item.expected)
+    subject = Subject(trial.transcript, item, trial.left_files, is_trusted)
     return [
         unmade(check, f"{refusal}; {_ADVICE}")
         if not is_trusted and (refusal := refusal_of_stored(check.python))
@@ -123,7 +150,7 @@ def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
             trials = [Trial("missing", error="its task or its files have changed since this run")]
         else:
             trials = run.trials(input_id)
-        yield InputTrials(current or run.inputs[input_id].input, trials, current is not None)
+        yield InputTrials(current or run.inputs[input_id].input, trials, current is not None, run)
 
 
 def load_current_suite(suite: StrPath | None, runs: Sequence[Run]) -> Mapping[str, Input]:
@@ -144,17 +171,27 @@ def load_current_suite(suite: StrPath | None, runs: Sequence[Run]) -> Mapping[st
 
 def assignment_of(item: Input, goal: str, recorded_task: str | None = None) -> Assignment:
     """Gather what the judge is told of an input. An import may have only a recorded task."""
-    task = recorded_task if item.script is None else value_text(item.script)
+    task = recorded_task if item.script is None else _opening(item)
     return Assignment(goal, task, None if item.expected is UNSET else value_text(item.expected))
 
 
 def observation_of(item: Input, assignment: Assignment) -> str:
     """Make a key that inputs with the same task, goal and files share, as they count as one."""
-    return digest(assignment.task or item.id, assignment.goal, item.files_digest or item.files)[:16]
+    task = item.script if item.is_conversation or item.is_open_ended else assignment.task
+    return digest(task or item.id, assignment.goal, item.files_digest or item.files)[:16]
 
 
-def _metric(metric: Metric, subject: Subject, is_trusted: bool) -> Measurement:
-    if not is_trusted and (refusal := refusal_of_stored(metric.python)):
+def _opening(item: Input) -> str:
+    """Return the task, or how a conversation starts. Its later turns are in the transcript."""
+    first = item.task if item.task is not None else next(iter(item.turns), "")
+    if isinstance(first, list) and all(isinstance(m, dict) and "role" in m for m in first):
+        first = "\n".join(f"{m['role']}: {value_text(m.get('content') or m)}" for m in first)
+    role = f"\n(The user's instructions: {item.user.instructions})" if item.user else ""
+    return (value_text(first) + role).removeprefix("\n" if role else "")
+
+
+def _metric(metric: Metric, subject: Subject) -> Measurement:
+    if not subject.is_trusted and (refusal := refusal_of_stored(metric.python)):
         return Missing(f"{refusal}; {_ADVICE}")
     try:
         return metric_value(metric, subject)

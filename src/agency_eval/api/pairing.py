@@ -13,15 +13,20 @@ from agency_eval.api.measuring import SeenTrial, assignment_of, observation_of
 from agency_eval.checks.check import Check
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
-from agency_eval.core.messages import counted, first_line
+from agency_eval.core.messages import counted, first_line, warn
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import IDENTICAL, SIGN, Order, Preference, winner_by
-from agency_eval.judges.showing import look_the_same, pair_texts
+from agency_eval.judges.showing import Shown, look_the_same
 from agency_eval.models.protocol import CallError
 from agency_eval.results.verdicts import InputVerdict, NotCounted
 from agency_eval.runs.reading import Run
 from agency_eval.suites.inputs import Input, same_task
+
+_PAIRING_ADVICE = (
+    "Imported results without ids pair by all that the user said. Give those of one scenario the "
+    "same `id` in both files, and import them again."
+)
 
 
 class TrialPair:
@@ -40,10 +45,15 @@ class TrialPair:
     def needs_judge(self) -> bool:
         return self._known is None
 
+    @property
+    def shown(self) -> Sequence[Shown]:
+        assert self.a.shown and self.b.shown
+        return self.a.shown, self.b.shown
+
     def questions(self) -> list[Question[Preference]]:
-        assert self.judge and self.a.shown and self.b.shown
-        texts = pair_texts(self.a.shown, self.b.shown)
-        return [self.judge.preference(self.assignment, *texts, self.orders)]
+        assert self.judge
+        a, b = self.shown
+        return [self.judge.preference(self.assignment, a, b, self.orders)]
 
     def count(self, answers: list[Any]) -> None:
         found, self.is_counted = self._known or answers[0], True
@@ -70,8 +80,7 @@ class TrialPair:
             causes = (f"{x} failed: {first_line(sides[x].error_message)}" for x in failed)
             score = 100 * (("B" in failed) - ("A" in failed))
             return Preference(winner_by(score), 100, score, "; ".join(causes))
-        assert self.a.shown and self.b.shown
-        if (are_same := look_the_same(self.a.shown, self.b.shown)) is None:
+        if (are_same := look_the_same(*self.shown)) is None:
             detail = "the records hold the same start of each output, and a trace is gone"
             return NotCounted(self.input_id, "output truncated", detail)
         if not are_same:
@@ -207,8 +216,23 @@ def nothing_to_compare(inputs: Iterable[PairedInput], runs: tuple[Run, Run]) -> 
     why = ", ".join(f"{reason}: {count}" for reason, count in reasons.items())
     return InputError(
         f"{runs[0].path} and {runs[1].path} have no input that can be compared ({why}). "
-        "Run both on one suite, or pass --inputs SUITE to give them its goals and checks."
+        + (
+            _PAIRING_ADVICE
+            if "in one run only" in reasons and any(map(_is_imported, runs))
+            else "Run both on one suite, or pass --inputs SUITE to give them its goals and checks."
+        )
     )
+
+
+def warn_if_few_pair(runs: tuple[Run, Run]) -> None:
+    """Warn if an import has under half of its inputs in common with the other run."""
+    shared, fewest = len(runs[0].inputs.keys() & runs[1].inputs), min(len(r.inputs) for r in runs)
+    if 0 < 2 * shared < fewest and any(map(_is_imported, runs)):
+        warn(f"only {shared:,} of {counted(fewest, 'input')} pair up. {_PAIRING_ADVICE}")
+
+
+def _is_imported(run: Run) -> bool:
+    return "inputsSource" in run.provenance and "agent" not in run.provenance
 
 
 def incomparable_measures(runs: Sequence[Run]) -> dict[str, str]:

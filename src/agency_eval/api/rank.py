@@ -22,10 +22,12 @@ from agency_eval.api.pairing import (
     pair_input,
     stored_versions,
 )
+from agency_eval.api.statements import batches_for
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
+from agency_eval.core.settings import Show
 from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import RankedRun, Ranking
@@ -68,7 +70,7 @@ def rank(
             "--position-bias none would rank runs by the order they are named in. Use swap."
         )
     loaded = [Run(path) for path in runs]
-    job = _Ranking(loaded, load_current_suite(inputs, loaded))
+    job = _Ranking(loaded, load_current_suite(inputs, loaded), settings.show)
     job.assign(Judge(judge, settings, explain=False))
     job.out, job.on_progress = out, on_progress
     return job
@@ -78,7 +80,7 @@ rank_async = async_twin(rank)
 
 
 class _Ranking(Job[Ranking]):
-    def __init__(self, runs: list[Run], current_suite: Mapping[str, Input]) -> None:
+    def __init__(self, runs: list[Run], current_suite: Mapping[str, Input], show: Show) -> None:
         self._runs = runs
         inputs = {
             i: current_suite.get(i) or merged_input(stored_versions(i, reversed(runs)))
@@ -86,7 +88,7 @@ class _Ranking(Job[Ranking]):
         }
         self._trials = [
             {
-                i: measure_trials(run, item, is_trusted=i in current_suite)
+                i: measure_trials(run, item, is_trusted=i in current_suite, show=show)
                 for i, item in inputs.items()
             }
             for run in runs
@@ -109,6 +111,8 @@ class _Ranking(Job[Ranking]):
             for paired in inputs:
                 batches.setdefault(paired.input_id, []).extend(paired.pairs)
         self.judges = [judge]
+        trials = (trial for inputs in self._trials for seen in inputs.values() for trial in seen)
+        self.first_batches = batches_for(judge, [s for trial in trials for s in trial.statements])
         self.batches = [batches[input_id] for input_id in sorted(batches) if batches[input_id]]
 
     def conclude(self) -> Ranking:

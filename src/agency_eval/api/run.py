@@ -161,13 +161,14 @@ async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], N
     config, has_room = plan.config, asyncio.Event()
     numbers = range(1, (config.trials or 1) + 1)
     progress = RunProgress(len(config.inputs) * len(numbers))
-    for earlier in runner.endings.values():
-        progress.count(earlier)
+    earlier = set(runner.endings)
+    for ending in runner.endings.values():
+        progress.count(ending)
     failed_before = progress.failed
 
     async def run_one(item: Input, number: int) -> None:
-        if ending := await runner.run_trial(item, number):
-            progress.count(ending)
+        if (ended := await runner.run_trial(item, number)) and (item.id, number) not in earlier:
+            progress.count(ended)
         progress.running -= 1
         report(progress)
         has_room.set()
@@ -175,7 +176,8 @@ async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], N
     async with task_group() as group:
         # Every first trial comes first, so that a run that is cut short covers the suite.
         for number, item in itertools.product(numbers, config.inputs):
-            if (item.id, number) in runner.endings:
+            # A kill may have come between a trial and its commands.
+            if (item.id, number) in earlier and not any(check.command for check in item.checks):
                 continue
             while progress.running >= await runner.executor.capacity():
                 # The timeout lets a cluster's capacity grow while every trial is still running.

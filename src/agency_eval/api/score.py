@@ -20,9 +20,11 @@ from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, first_line
+from agency_eval.core.settings import Show
 from agency_eval.judges.judge import Judge, JudgeOptions, Question, Score, judge_settings
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion, load_rubric
+from agency_eval.judges.showing import Shown
 from agency_eval.models.protocol import CallError, Model
 from agency_eval.results.kinds import CriterionScore, ScoredInput, ScoreReport
 from agency_eval.runs.reading import find_run
@@ -71,7 +73,7 @@ def score(
     settings = judge_settings(judge, options)
     job = _Scoring(source, load_rubric(rubric) if rubric else [], min_score)
     job.samples = settings.samples if options.get("samples") else 1
-    job.read(inputs, goal)
+    job.read(inputs, goal, settings.show)
     job.judges, job.out, job.on_progress = [Judge(judge, settings)], out, on_progress
     return job
 
@@ -88,8 +90,8 @@ class _Scoring(Job[ScoreReport]):
         self._source, self._min_score = os.fspath(source), min_score
         self._inputs: list[tuple[str, list[_ScoredTrial]]] = []
 
-    def read(self, suite: StrPath | None, goal: str | None) -> None:
-        self._inputs = [self._plan(entry, goal) for entry in inputs_in(self._source, suite)]
+    def read(self, suite: StrPath | None, goal: str | None, show: Show) -> None:
+        self._inputs = [self._plan(entry, goal, show) for entry in inputs_in(self._source, suite)]
         batches = [[t for t in trials if t.can_be_scored] for _, trials in self._inputs]
         self.batches = list(filter(None, batches))
         if not self.batches:
@@ -98,11 +100,16 @@ class _Scoring(Job[ScoreReport]):
                 "It needs a finished input, and a goal, --goal or --rubric."
             )
 
-    def _plan(self, entry: InputTrials, goal: str | None) -> "tuple[str, list[_ScoredTrial]]":
+    def _plan(
+        self, entry: InputTrials, goal: str | None, show: Show
+    ) -> "tuple[str, list[_ScoredTrial]]":
         goal = goal or entry.input.goal or ""
         # Whatever is rated owes a response, and its checks and metrics don't count here.
         item = msgspec.structs.replace(entry.input, checks=[], metrics=[])
-        seen = [measure_trial(trial, item, is_trusted=True) for trial in entry.trials]
+        seen = [
+            measure_trial(trial, item, is_trusted=True, show=show, reload=entry.reload(trial))
+            for trial in entry.trials
+        ]
         assignment = assignment_of(item, goal, seen[0].task)
         trials = []
         for trial in seen:
@@ -111,7 +118,7 @@ class _Scoring(Job[ScoreReport]):
             )
             if len(seen) > 1:
                 scored.trial = trial.measured.trial
-            trials.append(_ScoredTrial(self, assignment, scored))
+            trials.append(_ScoredTrial(self, assignment, scored, trial.shown))
         return observation_of(item, assignment), trials
 
     def conclude(self) -> ScoreReport:
@@ -141,7 +148,10 @@ class _Scoring(Job[ScoreReport]):
 class _ScoredTrial:
     """One trial, as an item for the driver."""
 
-    def __init__(self, job: _Scoring, assignment: Assignment, scored: ScoredInput) -> None:
+    def __init__(
+        self, job: _Scoring, assignment: Assignment, scored: ScoredInput, shown: Shown | None
+    ) -> None:
+        self.shown = [shown] if shown else []
         self._job, self._assignment, self.scored = job, assignment, scored
         status = scored.output.status
         self.needs_judge = status == "ok" and bool(assignment.goal or job.criteria)
@@ -151,9 +161,9 @@ class _ScoredTrial:
 
     def questions(self) -> list[Question[Score]]:
         """Ask of each criterion alone, so that a good impression on one can't lift the rest."""
-        job, response = self._job, self.scored.output.response
+        job, shown = self._job, self.shown[0]
         texts: Sequence[str | None] = [criterion.text for criterion in job.criteria] or [None]
-        return [job.judges[0].score(self._assignment, response, t, job.samples) for t in texts]
+        return [job.judges[0].score(self._assignment, shown, t, job.samples) for t in texts]
 
     def count(self, answers: list[Any]) -> None:
         scored = self.scored

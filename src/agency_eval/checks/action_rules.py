@@ -67,6 +67,8 @@ def _calls(transcript: Transcript, *tools: str) -> list[ToolCall]:
 
 def _matching(pattern: ToolPattern, calls: list[ToolCall]) -> list[ToolCall]:
     named = [call for call in calls if call.name == pattern.name]
+    if pattern.succeeded is not None:
+        named = [call for call in named if (call.state == "succeeded") == pattern.succeeded]
     if not pattern.args:
         return named
     if any(call.args is UNSET or call.args is None for call in named):
@@ -85,9 +87,12 @@ def _among(wanted: Any, actual: Any) -> bool:
 def _listing(calls: list[ToolCall], pattern: ToolPattern | None) -> str:
     def shown(call: ToolCall) -> str:
         has_args = pattern and pattern.args is not None and pattern.name == call.name
+        text = call.name
         if has_args and call.args is not UNSET:
-            return f"{call.name}({one_line(json_text.encode(call.args).decode())})"
-        return call.name
+            text += f"({one_line(json_text.encode(call.args).decode())})"
+        if pattern and pattern.succeeded and call.state != "succeeded":
+            text += f" ({call.state}: {one_line(call.error)})" if call.error else f" ({call.state})"
+        return text
 
     more = f" and {len(calls) - _CALLS_SHOWN} more" if len(calls) > _CALLS_SHOWN else ""
     names = ", ".join(map(shown, calls[:_CALLS_SHOWN]))
@@ -119,6 +124,11 @@ def interrupt(wanted: str | InterruptPattern, subject: Subject) -> str | None:
             return None
     seen = (f"{e.get('kind')} {e.get('message')!r} ({e.get('outcome')})" for e in raised)
     return f"it raised {one_line(', '.join(seen), 300)}" if raised else "no interrupt was raised"
+
+
+def max_turns(limit: int, subject: Subject) -> str | None:
+    turns = sum(turn.role == "user" for turn in subject.transcript.turns) or 1
+    return _within(limit, turns, "count", "it took {:,} turns")
 
 
 def max_cost_usd(limit: float, subject: Subject) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agency_eval.checks import action_rules, output_rules
+from agency_eval.checks import action_rules, commands, file_rules, output_rules
 from agency_eval.checks.check import Check, CheckResult, MissingData, Subject
 from agency_eval.checks.python import python_check
 
@@ -22,11 +22,15 @@ _ON_ACTIONS: _Rules = {
     "tool_not_called": action_rules.tool_not_called,
     "tool_order": action_rules.tool_order,
     "interrupt": action_rules.interrupt,
+    "file_contains": file_rules.file_contains,
+    "command": commands.command,
     "python": python_check,
 }
 _ON_LIMITS: _Rules = {
     "no_errors": action_rules.no_errors,
     "no_unfinished_tools": action_rules.no_unfinished_tools,
+    "files_unchanged": file_rules.files_unchanged,
+    "max_turns": action_rules.max_turns,
     "max_cost_usd": action_rules.max_cost_usd,
     "max_tokens": action_rules.max_tokens,
     "max_llm_calls": action_rules.max_llm_calls,
@@ -36,8 +40,10 @@ _RULES = _ON_THE_RESPONSE | _ON_ACTIONS | _ON_LIMITS
 
 
 def apply_check(check: Check, subject: Subject) -> CheckResult:
-    """Make one check on one transcript."""
+    """Make one check on one transcript. One that only a judge can make is left `unjudged`."""
     name, value = check.rule
+    if name == "meets":
+        return CheckResult(check.label, "unjudged", "the judge was not asked", check.critical)
     try:
         problem = _RULES[name](value, subject)
     except MissingData as missing:
@@ -55,4 +61,4 @@ def unmade(check: Check, why: str) -> CheckResult:
 def are_only_on_actions(checks: Sequence[Check]) -> bool:
     """Say whether the checks ask what the agent did, and none asks what it said."""
     names = {check.rule[0] for check in checks}
-    return not names.isdisjoint(_ON_ACTIONS) and names.isdisjoint(_ON_THE_RESPONSE)
+    return not names.isdisjoint([*_ON_ACTIONS, "meets"]) and names.isdisjoint(_ON_THE_RESPONSE)

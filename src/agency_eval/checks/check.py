@@ -1,7 +1,11 @@
 """What a check or a metric says, what it is given, and what comes of it."""
 
+import os
 import re
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -23,6 +27,7 @@ class ToolPattern(_Strict):
 
     name: _Text
     args: dict[str, Any] | None = None
+    succeeded: bool | None = None
 
 
 class CountedToolPattern(ToolPattern):
@@ -41,6 +46,25 @@ class InterruptPattern(_Strict):
     outcome: Literal["approved", "rejected", "propagated", "passed", "unresolved"] | None = None
 
 
+class Command(_Strict):
+    """A shell command to run in a copy of what the trial left, with `files` laid over it."""
+
+    run: _Text
+    files: _Text | None = None
+    timeout_sec: Annotated[float, Meta(gt=0, le=1e7)] = 300
+
+
+class FileText(_Strict):
+    """A text that a file of the working directory holds."""
+
+    path: _Text
+    text: _Text
+
+    def __post_init__(self) -> None:
+        if os.path.isabs(self.path) or os.pardir in self.path.split("/"):
+            raise ValueError("`path` must lie within the working directory")
+
+
 class Check(_Strict, kw_only=True):
     """One assertion on a trial. Set exactly one field, and `critical` if B must never fail it."""
 
@@ -56,6 +80,11 @@ class Check(_Strict, kw_only=True):
     no_errors: Literal[True] | UnsetType = UNSET
     no_unfinished_tools: Literal[True] | UnsetType = UNSET
     interrupt: _Text | InterruptPattern | UnsetType = UNSET
+    command: _Text | Command | UnsetType = UNSET
+    file_contains: FileText | UnsetType = UNSET
+    files_unchanged: _Text | UnsetType = UNSET
+    meets: _Text | UnsetType = UNSET
+    max_turns: _Count | UnsetType = UNSET
     max_cost_usd: _Amount | UnsetType = UNSET
     max_tokens: _Count | UnsetType = UNSET
     max_llm_calls: _Count | UnsetType = UNSET
@@ -101,10 +130,13 @@ class Metric(_Strict):
 
 
 class CheckResult(msgspec.Struct, omit_defaults=True, gc=False):
-    """What came of one check on one trial. It is `unknown` if it lacked its data."""
+    """What came of one check on one trial.
+
+    It is `unknown` if the trial lacks its data, and `unjudged` if the judge has given no answer.
+    """
 
     check: str
-    status: Literal["passed", "failed", "unknown"]
+    status: Literal["passed", "failed", "unknown", "unjudged"]
     detail: str = ""
     critical: bool = False
 
@@ -113,8 +145,31 @@ class MissingData(Exception):
     """A check or a metric can't be made. The message says what is missing."""
 
 
+class LeftFiles(Protocol):
+    """The working directory as a trial left it."""
+
+    workdir: Path
+    """What the run kept of it."""
+    command_results: Path
+
+    def read(self, name: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file."""
+
+    def copy(self) -> AbstractContextManager[tuple[Path, dict[str, str]]]:
+        """Make a temporary copy, with the variables for a program that is to run in it."""
+
+
 class Subject(msgspec.Struct):
     """What every check and metric is given."""
 
     transcript: Transcript
-    expected: Any = UNSET
+    input: Any
+    """The suite's `Input`."""
+    find_files: Callable[[], LeftFiles | None]
+    is_trusted: bool
+    """Whether the check is the user's own, and not one that only a run names."""
+
+    def left_files(self) -> LeftFiles:
+        if (files := self.find_files()) is None:
+            raise MissingData("its working directory was not kept")
+        return files

@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from agency_eval.checks.check import Check, Metric
+from agency_eval.checks.check import Check, Command, Metric
 from agency_eval.checks.python import anchored
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.documents import convert, read_document
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath
+from agency_eval.core.files import StrPath, is_inside
 
 CheckLike = Check | Mapping[str, Any] | Callable[..., object]
 
@@ -63,9 +63,19 @@ def _parse(item: Any, place: str, folder: Path) -> Check:
             schema_validator(json_text.encode(check.json_schema))
         if isinstance(check.python, str):
             check = msgspec.structs.replace(check, python=anchored(check.python, folder, "check"))
+        if isinstance(check.command, Command) and check.command.files:
+            check = msgspec.structs.replace(check, command=_anchored(check.command, folder))
     except ValueError as error:
         raise InputError(f"{place}: {error}. Fix that check.") from None
     return check
+
+
+def _anchored(command: Command, folder: Path) -> Command:
+    files = (folder / (command.files or "")).resolve()
+    if not files.is_dir():
+        raise ValueError(f"`files` names no folder: {command.files}, relative to this file")
+    shown = os.path.relpath(files) if is_inside(files, ".") else str(files)
+    return msgspec.structs.replace(command, files=shown)
 
 
 @functools.lru_cache(maxsize=256)

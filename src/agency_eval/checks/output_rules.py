@@ -37,9 +37,9 @@ def equals(wanted: Any, subject: Subject) -> str | None:
 
 
 def equals_expected(_: bool, subject: Subject) -> str | None:
-    if subject.expected is UNSET:
+    if subject.input.expected is UNSET:
         raise MissingData("the input has no `expected`")
-    return equals(subject.expected, subject)
+    return equals(subject.input.expected, subject)
 
 
 def contains(wanted: str, subject: Subject) -> str | None:
@@ -48,6 +48,13 @@ def contains(wanted: str, subject: Subject) -> str | None:
 
 
 def not_contains(unwanted: str, subject: Subject) -> str | None:
+    transcript = subject.transcript
+    said = [turn.content for turn in transcript.turns if turn.role == "assistant"]
+    for number, text in enumerate(said[:-1] if said[-1:] == [transcript.response] else said, 1):
+        if (at := text.find(unwanted)) >= 0:
+            return f"its turn {number} has {_shown(text[max(0, at - 40) :])}"
+    if any(KEY_MARK in text for text in said):
+        raise MissingData(f"a key was removed from a turn, where it says {KEY_MARK}")
     text = value_text(_output(subject))
     at = text.find(unwanted)
     return None if at < 0 else f"the output has {_shown(text[max(0, at - 40) :])}"

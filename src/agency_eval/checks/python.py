@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,12 @@ from agency_eval.core.python_files import import_file, split_reference
 from agency_eval.core.secrets import without_secrets
 
 _LARGEST = 1e100  # So that sums of squares stay finite.
+_GIVEN: dict[str, Callable[[Subject], Any]] = {
+    "record": lambda subject: subject.transcript.record,
+    "input": lambda subject: subject.input,
+    "transcript": lambda subject: subject.transcript,
+    "workdir": lambda subject: subject.left_files().workdir,
+}
 
 
 def python_check(function: str | Callable[..., Any], subject: Subject) -> str | None:
@@ -77,11 +84,27 @@ def refusal_of_stored(reference: object) -> str | None:
 def _call(function: str | Callable[..., Any], subject: Subject) -> Any:
     try:
         loaded = load_function(function) if isinstance(function, str) else function
-        return loaded(subject.transcript.record)
-    except AssertionError:
+        positional, named = _arguments(loaded)
+        return loaded(
+            *(_GIVEN[name](subject) for name in positional),
+            **{name: _GIVEN[name](subject) for name in named},
+        )
+    except (AssertionError, MissingData):
         raise
     except Exception as error:
         raise MissingData(_raised(error)) from None
+
+
+def _arguments(function: Callable[..., Any]) -> tuple[list[str], list[str]]:
+    """Name what a function asks for, by position and by keyword. An unknown first is the record."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in callables have no signature.
+        return ["record"], []
+    if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+        return [], [each.name for each in parameters if each.name in _GIVEN]
+    first, *rest = (each.name for each in parameters)
+    return [first if first in _GIVEN else "record"], [name for name in rest if name in _GIVEN]
 
 
 def _raised(error: Exception) -> str:

@@ -4,7 +4,7 @@ import click
 
 from agency_eval.api.check import check
 from agency_eval.cli import options
-from agency_eval.cli.results import run_command
+from agency_eval.cli.results import exit_code, run_command
 
 
 @click.command("check")
@@ -15,7 +15,14 @@ from agency_eval.cli.results import run_command
 @options.suite_option
 @options.out_option
 @options.report_option
+@options.judge_option
+@options.model_options
 def command(source: str, **flags: Any) -> int:
     """Apply checks to a record, a statelog or a run. Exits 1 unless all pass."""
     result = run_command(check, [source], flags, rows_shown=50)
-    return 0 if result is None or result.passed else 1
+    if result is None or result.passed:
+        return 0
+    if result.statuses() & {"failed", "unknown"}:
+        return 1
+    stopped = result.stopped or "the judge failed. Run the command again to retry those checks."
+    return exit_code(None, stopped, [])

@@ -33,6 +33,8 @@ def command(a: str, b: str, **flags: Any) -> int:
 def verdict_exit_code(verdict: SuiteVerdict) -> int:
     """Choose the exit code of a suite's verdict, by its gate if it has one."""
     failures = [e.detail or "" for e in verdict.not_counted if e.reason == "judge failed"]
+    trials = (trial for item in verdict.measurements or () for trial in (*item.a, *item.b))
+    failures += [r.detail for trial in trials for r in trial.checks if r.status == "unjudged"]
     gate = verdict.gate
     if gate and gate.could_not_tell:
         return exit_code(None, verdict.stopped, failures) or 3

@@ -71,6 +71,18 @@ model_options = _several(
         help="A parameter for the judge's service, such as temperature=0. May be repeated.",
     ),
     click.option("--judge-instructions", metavar="FILE", help="Your own rules for the judge."),
+    click.option(
+        "--show",
+        type=click.Choice(["auto", "answer"]),
+        help="Send the judge turns, tool calls and changed files too, or only final responses.  "
+        "[default: auto]",
+    ),
+    click.option(
+        "--show-budget",
+        type=int,
+        metavar="CHARACTERS",
+        help="The most of those in one prompt.  [default: 60000]",
+    ),
     click.option("--concurrency", type=int, help="Calls in flight.  [default: 16]"),
     click.option(
         "--call-timeout", type=float, help="Seconds that a call may take.  [default: 120]"

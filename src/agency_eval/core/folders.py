@@ -16,6 +16,7 @@ from agency_eval.core.messages import warn
 _DEPENDENCY_FOLDERS = ("node_modules", "site-packages", ".tox", ".nox", ".pixi")
 # What tools leave behind by themselves, and so is no part of an input.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store", "Thumbs.db")
+SCRATCH_PREFIX = "agency-eval-trials-"
 RUNS_GITIGNORE = b"# Made by agency-eval, as runs are large and may hold private text.\n*\n"
 REPORT_MARK = "<!-- Made by agency-eval -->"
 _OUR_RESULT = re.compile(

@@ -1,17 +1,44 @@
 """What a model call costs, from the price list that ships with genai-prices."""
 
 import functools
+import re
 import time
 
 # No price in the list changes with a prompt's length below this. A test holds that.
 FLAT_BELOW_TOKENS = 30_000
 _PROBE_TOKENS = 1000
 _SECONDS_A_RATE_HOLDS = 600  # Some prices change with the time of day.
+_LOCAL_PROVIDERS = ("ollama", "lm_studio", "lmstudio", "llama.cpp")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOCAL_TAG = r":(latest|\d+(\.\d+)?[bm])\b"  # As in deepseek-r1:8b, which is not DeepSeek's API.
 
 
 def preload() -> None:
     """Load the price list now, so that its fifth of a second doesn't count as an agent's time."""
     cost_usd("gpt-4o", input_tokens=0, output_tokens=0)
+
+
+def provider_of(model: str, named: str | None, host: str | None) -> str | None:
+    """Say whose prices apply to a call, from the provider and the host that its span names.
+
+    None leaves that to the model's name. One vendor's SDK can call another's service, so a known
+    host beats the name.
+    """
+    from genai_prices.data import providers
+
+    for provider in providers if host else ():
+        if any(re.match(provider.api_pattern, f"https://{host}/{path}") for path in ("", "api")):
+            return provider.id
+    named = named and named.lower().replace("x_ai", "x-ai")
+    if named in _LOCAL_PROVIDERS or (named and _has_price(model, named)):
+        return named
+    is_compatible = named in (None, "openai", "litellm") and host not in _LOOPBACK
+    return None if is_compatible or not named else named
+
+
+@functools.lru_cache(maxsize=256)
+def _has_price(model: str, provider: str) -> bool:
+    return _look_up(model, provider, 0, 0, 0, 0) is not None
 
 
 def cost_usd(
@@ -24,6 +51,10 @@ def cost_usd(
     cache_write_tokens: int = 0,
 ) -> float | None:
     """The cost in dollars, or None when it is unknown. `input_tokens` includes cached ones."""
+    if provider is None and re.search(_LOCAL_TAG, model):
+        return None
+    if provider in _LOCAL_PROVIDERS and "cloud" not in model:
+        return 0
     counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
     if input_tokens >= FLAT_BELOW_TOKENS or cache_read_tokens or cache_write_tokens:
         return _look_up(model, provider, *counts)

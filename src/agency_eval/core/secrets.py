@@ -15,6 +15,19 @@ _NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|SOCK|PREFIX|HO
 _KEY_SHAPE = (
     r"(sk|pk|rk|gh[pousr]|github_pat|xox[abp]|hf|gsk|xai)[-_]\S{16,}|(AKIA|AIza|eyJ)\S{16,}"
 )
+_KEY_STARTS = (
+    "sk-",
+    "ghp_",
+    "gho_",
+    "github_pat_",
+    "xoxb-",
+    "xoxp-",
+    "hf_",
+    "gsk_",
+    "AKIA",
+    "AIza",
+)
+_KEY_FIELD = r"(?i)(?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token|authorization)"
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
 
 _remembered: set[str] = set()
@@ -63,6 +76,21 @@ def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
     for form in _escaped_forms(frozenset(known_secrets() if secrets is None else secrets)):
         text = text.replace(form, KEY_MARK)
     return text
+
+
+def without_anything_like_a_key(text: str, secrets: Iterable[str]) -> str:
+    """Replace the known keys, and others that show by their shape or their name in JSON."""
+    text = without_secrets(text, secrets)
+    for start in (*_KEY_STARTS, "Bearer "):
+        if start in text:
+            text = re.sub(rf"\b{start}(?=[\w.-]{{0,60}}\d)[\w.-]{{16,}}", KEY_MARK, text)
+    if '":"' in text:
+        text = re.sub(r'"([\w-]{6,40})":"(?:[^"\\]|\\.){12,}+"', _without_a_keys_value, text)
+    return text
+
+
+def _without_a_keys_value(field: re.Match[str]) -> str:
+    return f'"{field[1]}":"{KEY_MARK}"' if re.search(f"{_KEY_FIELD}$", field[1]) else field[0]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -14,6 +14,8 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import read_text
 from agency_eval.core.messages import nearest_hint
 
+Show = Literal["auto", "answer"]
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """The judging settings. No endpoint or key is one, so a cloned project can't redirect it."""
@@ -21,6 +23,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     judge: str | None = None
     judge_options: dict[str, Any] = {}
     judge_instructions: str | None = None
+    show: Show = "auto"
+    show_budget: Annotated[int, Meta(ge=1000)] = 60_000
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
     call_timeout: Annotated[float, Meta(gt=0)] = 120
     cache: bool = True

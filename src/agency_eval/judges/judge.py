@@ -12,9 +12,9 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.files import StrPath, read_text
-from agency_eval.core.settings import Settings, load_settings
+from agency_eval.core.settings import Settings, Show, load_settings
 from agency_eval.judges import prompts
-from agency_eval.judges.prompts import Assignment
+from agency_eval.judges.prompts import Assignment, Showing
 from agency_eval.judges.replies import Grade, Parsed, ScaleWatch, Vote, read_reply
 from agency_eval.judges.samples import (
     Order,
@@ -24,6 +24,7 @@ from agency_eval.judges.samples import (
     combine_votes,
     sample_of,
 )
+from agency_eval.judges.showing import Shown, showings
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import CallError, Model, Request
 from agency_eval.models.selection import select_model
@@ -38,6 +39,8 @@ class JudgeOptions(TypedDict, total=False):
 
     judge_options: Mapping[str, Any] | None
     judge_instructions: StrPath | None
+    show: Show | None
+    show_budget: int | None
     concurrency: int | None
     call_timeout: float | None
     cache: bool | None
@@ -103,11 +106,12 @@ class Judge:
         return ["BA" if index % 2 else "AB" for index in (range(count) if count > 1 else [turn])]
 
     def preference(
-        self, assignment: Assignment, a: str | None, b: str | None, orders: Sequence[Order]
+        self, assignment: Assignment, a: Shown, b: Shown, orders: Sequence[Order]
     ) -> Question[Preference]:
         """Plan the question of which of two responses is better."""
         # AB is last, so the reason, which uses the user's letters, goes on from its prompt.
-        sides: dict[Order, tuple[str | None, str | None]] = {"BA": (b, a), "AB": (a, b)}
+        one, other = showings([a, b], self.settings.show_budget)
+        sides: dict[Order, tuple[Showing, Showing]] = {"BA": (other, one), "AB": (one, other)}
         shown = {
             order: prompts.PairPrompt(self._instructions, assignment, *sides[order])
             for order in sides
@@ -130,10 +134,11 @@ class Judge:
         )
 
     def score(
-        self, assignment: Assignment, response: str | None, criterion: str | None, samples: int = 1
+        self, assignment: Assignment, shown: Shown, criterion: str | None, samples: int = 1
     ) -> Question[Score]:
         """Plan the question of how well a response meets a criterion, or else its goal."""
-        prompt = prompts.RatingPrompt(self._instructions, assignment, response, criterion)
+        (showing,) = showings([shown], self.settings.show_budget)
+        prompt = prompts.RatingPrompt(self._instructions, assignment, showing, criterion)
         if not self.session.abilities.choose:
             request = prompt.for_score()
             calls = [_reply_call(request, Grade, number) for number in range(samples)]
@@ -144,6 +149,16 @@ class Judge:
             lambda replies: _expected_grade(_all_arrived(replies)[0]),
             lambda answer: prompt.for_reason(answer.score if answer else 50),
         )
+
+    def truth(self, assignment: Assignment, shown: Shown, statement: str) -> Question[Score]:
+        """Plan the question of whether a statement holds, which it does above a score of 50."""
+        (showing,) = showings([shown], self.settings.show_budget, names_absence=True)
+        prompt = prompts.StatementPrompt(self._instructions, assignment, showing, statement)
+        if not self.session.abilities.choose:
+            call = _reply_call(prompt.for_score(), Grade, 0)
+            return Question(self, [call], lambda grades: _from_grades(_all_arrived(grades)))
+        choice = _choice_call(prompt.for_choice(), prompts.TRUTH_CHOICES)
+        return Question(self, [choice], lambda replies: _chance_of_yes(_all_arrived(replies)[0]))
 
     async def ask(self, question: Question[Answer]) -> Answer:
         """Send a question's calls. Raises CallError if it fails, and StopError if the job must."""
@@ -236,3 +251,8 @@ def _expected_grade(log_probabilities: dict[str, float]) -> Score:
     weights = [math.exp(log_probabilities[grade] - highest) for grade in prompts.GRADE_CHOICES]
     expected = statistics.fmean(range(len(weights)), weights)
     return Score(round(100 * expected / (len(weights) - 1), 2), "")
+
+
+def _chance_of_yes(log_probabilities: dict[str, float]) -> Score:
+    percent = 50 + 50 * math.tanh((log_probabilities["Yes"] - log_probabilities["No"]) / 2)
+    return Score(percent, f"The judge gives it a chance of {percent:.0f}%.")

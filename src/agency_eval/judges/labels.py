@@ -1,13 +1,20 @@
 """Pairs of responses that someone has labelled."""
 
+from typing import Any
+
 import msgspec
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
+from agency_eval.core.settings import Show
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import Winner
+from agency_eval.judges.showing import Shown, shown_of
+from agency_eval.records import fields
+from agency_eval.records.steps import parsed
+from agency_eval.runs.importing.from_chat import from_chat
 
 _REQUIRED = ("goal", "a", "b", "label")
 _LABELS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
@@ -16,12 +23,12 @@ _LABELS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
 class LabelledPair(msgspec.Struct):
     id: str
     assignment: Assignment
-    a: str | None
-    b: str | None
+    a: Shown
+    b: Shown
     label: Winner
 
 
-def load_labels(path: StrPath) -> list[LabelledPair]:
+def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
     """Read labelled pairs from a table of any form."""
     pairs: list[LabelledPair] = []
     for place, row in read_rows(path, ("id", "task", "expected", *_REQUIRED)):
@@ -38,11 +45,16 @@ def load_labels(path: StrPath) -> list[LabelledPair]:
         assignment = Assignment(
             text["goal"] or "", text.get("task") or None, text.get("expected") or None
         )
-        pairs.append(
-            LabelledPair(
-                text.get("id") or str(len(pairs) + 1), assignment, text["a"], text["b"], label
-            )
-        )
+        a, b = (_shown(place, row[side], show) for side in "ab")
+        pairs.append(LabelledPair(text.get("id") or str(len(pairs) + 1), assignment, a, b, label))
     if not pairs:
         raise InputError(f"{path}: holds no pairs. Label some in a report's label mode.")
     return pairs
+
+
+def _shown(place: str, side: Any, show: Show) -> Shown:
+    """Read a response, or a list of chat messages as a transcript."""
+    messages = parsed(side)
+    if isinstance(messages, list) and messages and all(fields.member(m, "role") for m in messages):
+        return shown_of(from_chat(place, {"messages": messages}).transcript(), show)
+    return Shown(None if side is None else value_text(side))

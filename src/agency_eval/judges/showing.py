@@ -1,56 +1,201 @@
-"""What a judge is shown of a transcript."""
+"""What a judge is shown of a transcript. docs/judging.md gives the rules."""
 
 import hashlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
+from agency_eval.core import json_text
+from agency_eval.core.folders import SCRATCH_PREFIX
 from agency_eval.core.json_text import value_text
+from agency_eval.core.messages import notice
+from agency_eval.core.secrets import known_secrets, without_anything_like_a_key
+from agency_eval.core.settings import Show
+from agency_eval.judges.prompts import Showing
+from agency_eval.judges.shortening import Line, Part, fitted
+from agency_eval.records.steps import Step, ToolCall, Turn, parsed
 from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
 
+TURNS, CALLS, FILES = "earlier turns", "tool calls with their results", "changed files"
 _SHARED_CONTEXT = 1000
+_LONGEST_NAME = 200
+_FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
+_PROJECT_COPY = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+/[\w-]+/project")
+_OWN_FOLDER = re.compile(
+    rf"{_FOLDER}({SCRATCH_PREFIX}\w+/[\w-]+/input/files|/inputs/[\w.-]+/(trials/\d+/)?workdir)"
+)
 
 
 class Shown(msgspec.Struct):
     """A handle on what the judge would be shown of one trial, which holds only the response."""
 
     response: str | None
-    fingerprint: str | None
-    """Equal for trials that would look the same. None if the record lacks a part of the output."""
+    extras: tuple[str, ...] = ()
+    """What there is to add to the response: TURNS, CALLS or FILES."""
+    is_traced: bool = False
+    has_watched_files: bool = False
+    is_truncated: bool = False
     load: Callable[[], Transcript | None] | None = None
-    """Reads the transcript again, if the judge may need more than `response`."""
+    """Reads the transcript again, if the judge needs more than `response`."""
+
+    def transcript(self) -> Transcript | None:
+        return self.load() if self.load else None
 
 
-def shown_of(transcript: Transcript, load: Callable[[], Transcript | None] | None) -> Shown:
+def shown_of(
+    transcript: Transcript, show: Show, load: Callable[[], Transcript | None] | None = None
+) -> Shown:
     """Note what would be shown of a transcript. Without `load`, the transcript is kept."""
-    if not transcript.is_truncated:
-        return Shown(transcript.response, "")
-    whole = _whole_response(transcript)
-    fingerprint = None if whole is None else hashlib.sha256(whole.encode()).hexdigest()
-    return Shown(transcript.response, fingerprint, load or (lambda: transcript))
+    record = transcript.record
+    shown = Shown(transcript.response, is_truncated=transcript.is_truncated)
+    if show == "auto":
+        has = {
+            TURNS: len(transcript.turns) > 2,
+            CALLS: transcript.tool_call_count or transcript.tool_calls,
+            FILES: record.changed_files,
+        }
+        shown.extras = tuple(extra for extra, has_it in has.items() if has_it)
+        shown.is_traced = transcript.is_traced
+        shown.has_watched_files = record.changed_files is not UNSET
+    if shown.extras or shown.is_truncated:
+        shown.load = load or (lambda: transcript)
+    return shown
+
+
+def name_what_is_sent(sides: Iterable[Shown]) -> None:
+    """Tell the user if more than final responses is to go to the judge."""
+    if extras := {extra for side in sides for extra in side.extras}:
+        named = ", ".join(extra for extra in (TURNS, CALLS, FILES) if extra in extras)
+        notice(f"Besides final responses, it is sent: {named}. To send less, use --show answer.")
 
 
 def look_the_same(a: Shown, b: Shown) -> bool | None:
     """Say whether two trials tie without a call, or None if what may differ was not kept."""
-    if a.response != b.response:
+    if a.extras != b.extras or (a.response is None) != (b.response is None):
         return False
-    return None if None in (a.fingerprint, b.fingerprint) else a.fingerprint == b.fingerprint
+    if _without_our_paths(a.response) != _without_our_paths(b.response):
+        return False
+    if not (a.load or b.load):
+        return True
+    first, second = _fingerprint(a), _fingerprint(b)
+    return None if None in (first, second) else first == second
 
 
-def pair_texts(a: Shown, b: Shown) -> tuple[str | None, str | None]:
-    """Return the two responses to compare. Two that were truncated start where they differ."""
-    first, second = (_whole_response(side.load()) if side.load else None for side in (a, b))
-    if first is None or second is None:
-        return a.response, b.response
+def showings(sides: list[Shown], budget: int, *, names_absence: bool = False) -> list[Showing]:
+    """Write what the judge is shown of one trial or a pair.
+
+    With `names_absence`, it is told that no tool was called even if there is nothing else to add.
+    """
+    transcripts = [side.transcript() for side in sides]
+    secrets, extras = known_secrets(), {extra for side in sides for extra in side.extras}
+    ids = [each.record.trace_id for each in transcripts if each]
+
+    def clean(text: str) -> str:
+        return without_anything_like_a_key(_without_our_paths(text, *ids), secrets)
+
+    responses = [text and clean(text) for text in _responses(sides, transcripts)]
+    if names_absence and sides[0].is_traced:
+        extras.add(CALLS)
+    if not extras:
+        return [Showing(response) for response in responses]
+    lines = [list(_lines(*side, extras)) for side in zip(sides, transcripts, strict=True)]
+    return list(map(Showing, responses, fitted(lines, budget, clean)))
+
+
+def _lines(shown: Shown, transcript: Transcript | None, extras: set[str]) -> Iterator[Line]:
+    if transcript and shown.extras:
+        yield from _step_lines(transcript.steps, TURNS in shown.extras, shown.response)
+    if CALLS in extras and CALLS not in shown.extras:
+        yield ("No tool was called." if shown.is_traced else "Tool calls were not recorded.",)
+    if FILES in extras and FILES not in shown.extras:
+        yield ("No file was changed." if shown.has_watched_files else "Files were not recorded.",)
+    for entry in transcript.changes if transcript and FILES in shown.extras else ():
+        heading = f"File {entry.change}: {_name(entry.path)}"
+        if entry.diff is None:
+            yield (f"{heading} (content not shown)",)
+        else:
+            yield heading, Part("diff", "\n    ".join(["", *entry.diff.splitlines()]))
+    if extras == {TURNS} and not shown.extras:
+        yield ("There were no earlier turns.",)
+
+
+def _step_lines(steps: list[Step], has_turns: bool, response: str | None) -> Iterator[Line]:
+    told = [
+        step
+        for step in steps
+        if isinstance(step, ToolCall) or (has_turns and isinstance(step, Turn) and not step.given)
+    ]
+    if told and isinstance(last := told[-1], Turn) and last.content == response:
+        told.pop()
+    for step in told:
+        if isinstance(step, Turn):
+            yield "User: " if step.role == "user" else "Agent: ", Part("turn", _json(step.content))
+        else:
+            yield _call_line(step)
+
+
+def _call_line(call: ToolCall) -> Line:
+    args = call.args_preview if call.args is UNSET else call.args
+    start = "Call ", _name(call.name), " ", Part("arguments", _json(args))
+    if call.state == "succeeded":
+        return *start, " -> ", Part("result", _json(parsed(call.result)))
+    if call.state == "failed":
+        return *start, " -> FAILED: ", Part("result", _json(call.error))
+    return *start, " -> never finished" if call.state == "unfinished" else " -> no result recorded"
+
+
+def _json(value: Any) -> str:
+    """Write a value on one line, so that nothing within it can pass for another step."""
+    return json_text.encode(value).decode()
+
+
+def _name(name: str) -> str:
+    is_plain = re.fullmatch(rf"[\w./@+-]{{1,{_LONGEST_NAME}}}", name)
+    return name if is_plain else _json(name[:_LONGEST_NAME])
+
+
+def _without_our_paths(text: str | None, *trace_ids: str) -> str:
+    """Remove what differs between trials only because of where and when we ran them."""
+    text = text or ""
+    if SCRATCH_PREFIX in text or "/workdir" in text:
+        text = _OWN_FOLDER.sub(".", _PROJECT_COPY.sub("", text))
+    for trace_id in trace_ids:
+        text = text.replace(trace_id, "[id]") if len(trace_id) >= 12 else text
+    return text
+
+
+def _fingerprint(shown: Shown) -> bytes | None:
+    """Digest all that could be shown, or return None if a part of the response is lost."""
+    transcript = shown.transcript()
+    whole = _whole_response(transcript) if shown.is_truncated else shown.response or ""
+    if transcript is None or whole is None:
+        return None
+    lines = _lines(shown, transcript, set(shown.extras))
+    texts = (piece if isinstance(piece, str) else piece.text for line in lines for piece in line)
+    joined = _without_our_paths("\n".join([whole, *texts]), transcript.record.trace_id)
+    return hashlib.sha256(joined.encode(errors="backslashreplace")).digest()
+
+
+def _responses(sides: list[Shown], transcripts: list[Transcript | None]) -> list[str | None]:
+    """Return the final responses. Two that were truncated start where they differ."""
+    kept = [side.response for side in sides]
+    if len(sides) == 1 or not all(side.is_truncated for side in sides):
+        return kept
+    first, second = map(_whole_response, transcripts)
+    if first is None or second is None or first == second:
+        return kept
     limit = max_value_bytes()
     shared = os.path.commonprefix([first, second])  # noqa: RUF071
     skipped = len(shared) - _SHARED_CONTEXT
     if skipped < limit // 2:
-        return a.response, b.response
+        return kept
     opening = f"[The first {skipped:,} characters are left out, being the same in both.]…"
-    return _excerpt(opening, first[skipped:], limit), _excerpt(opening, second[skipped:], limit)
+    return [_excerpt(opening, text[skipped:], limit) for text in (first, second)]
 
 
 def _whole_response(transcript: Transcript | None) -> str | None:

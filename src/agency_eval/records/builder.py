@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -24,7 +24,7 @@ from agency_eval.records.record import (
     empty_metrics,
 )
 from agency_eval.records.values import Fallbacks, capped, max_value_bytes
-from agency_eval.traces.events import Event, EventData
+from agency_eval.traces.events import CALL_DETAILS, Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
 
 DEFAULT_PREVIEW_CHARS = 200
@@ -59,6 +59,14 @@ def build_record(
         raise InputError(f"{path}: a value can't be read: {error}. Fix the log.") from None
 
 
+def record_of_events(events: Iterable[Event]) -> StatelogEvalRecord:
+    """Make the record of a trace that is in no file."""
+    builder = _Builder("", DEFAULT_PREVIEW_CHARS, max_value_bytes())
+    for event in events:
+        builder.add(event)
+    return builder.finish(infer_input=True)
+
+
 class _Builder:
     def __init__(self, source: str, preview_chars: int, value_bytes: int) -> None:
         self.record = StatelogEvalRecord(source=source)
@@ -85,7 +93,6 @@ class _Builder:
 
     def finish(self, infer_input: bool) -> StatelogEvalRecord:
         record = self.record
-        record.events = self._llm_calls + self._starts + self._ends
         record.events.sort(key=lambda event: event["tMs"])
         if record.events and all(event["threadId"] is None for event in record.events):
             record.warnings.append(_NO_THREADS)
@@ -163,14 +170,19 @@ class _Builder:
         data = event.data
         self._fallbacks.see_completion(data, thread_id, t_ms)
         entry = _entry(event, thread_id, t_ms)
-        entry["kind"] = "llm"
-        entry["model"] = fields.model_name(data.model)
-        entry["tools"] = _tool_names(data.tools)
-        entry["durationMs"] = fields.number(data.time_taken)
-        entry["costUsd"] = fields.number(fields.member(data.cost, "totalCost"))
-        entry["tokensIn"] = fields.number(fields.member(data.usage, "inputTokens")) or None
-        entry["tokensOut"] = fields.number(fields.member(data.usage, "outputTokens")) or None
+        entry.update(_llm_fields(data))
         self._llm_calls.append(entry)
+        self.record.events.append(entry)
+
+    def _call_details(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        earlier = (call for call in reversed(self._llm_calls) if call["spanId"] == event.span_id)
+        if entry := next(earlier, None):
+            given: Any = {key: value for key, value in _llm_fields(event.data).items() if value}
+            entry.update(given)
+            self._fallbacks.see_details(event.data, entry["threadId"], t_ms)
+
+    def _agent_messages(self, event: Event, thread_id: str | None, t_ms: int) -> None:
+        self._fallbacks.see_agent(event.data, thread_id, t_ms)
 
     def _tool_start(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         entry = _entry(event, thread_id, t_ms)
@@ -179,6 +191,7 @@ class _Builder:
         entry["argsPreview"] = self._preview(event.data.args)
         entry["model"] = fields.model_name(event.data.model) or None
         self._starts.append(entry)
+        self.record.events.append(entry)
         if event.span_id is not None:
             self._running[event.span_id] = entry
 
@@ -190,6 +203,7 @@ class _Builder:
         entry["outputPreview"] = self._preview(event.data.output)
         entry["durationMs"] = fields.number(event.data.time_taken)
         self._ends.append(entry)
+        self.record.events.append(entry)
 
     def _error(self, event: Event, _: str | None, t_ms: int) -> None:
         kind = fields.text(event.data.error_type) or "Error"
@@ -206,9 +220,10 @@ class _Builder:
             entry["durationMs"] = t_ms - start["tMs"]
             entry["error"] = message
             self._ends.append(entry)
+            self.record.events.append(entry)
 
     def _turn(self, event: Event, _: str | None, t_ms: int) -> None:
-        data, text = event.data, json_text.as_text(json_text.decode(event.data.value))
+        data, text = event.data, json_text.value_text(json_text.decode(event.data.value))
         content = self._capped(StatelogEvalValue(text)).value
         self.record.turns = self.record.turns or []
         self.record.turns.append(
@@ -241,6 +256,18 @@ def _entry(event: Event, thread_id: str | None, t_ms: int) -> RecordEvent:
     }
 
 
+def _llm_fields(data: EventData) -> RecordEvent:
+    return {
+        "kind": "llm",
+        "model": fields.model_name(data.model),
+        "tools": _tool_names(data.tools),
+        "durationMs": fields.number(data.time_taken),
+        "costUsd": fields.number(fields.member(data.cost, "totalCost")),
+        "tokensIn": fields.number(fields.member(data.usage, "inputTokens")) or None,
+        "tokensOut": fields.number(fields.member(data.usage, "outputTokens")) or None,
+    }
+
+
 def _tool_names(tools: msgspec.Raw) -> list[str]:
     try:
         # Skips each tool's schema, which is most of the text.
@@ -257,6 +284,8 @@ _HANDLERS: dict[str, Callable[[_Builder, Event, str | None, int], None]] = {
     "agentEnd": _Builder._agent_end,
     "threadCreated": _Builder._thread,
     "promptCompletion": _Builder._completion,
+    CALL_DETAILS: _Builder._call_details,
+    "agentMessages": _Builder._agent_messages,
     "toolCallStart": _Builder._tool_start,
     "toolCall": _Builder._tool_end,
     "error": _Builder._error,

@@ -1,18 +1,20 @@
 """The steps of a transcript, rebuilt from a statelog or, failing that, from a record."""
 
 import contextlib
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET
 
 from agency_eval.core import json_text
-from agency_eval.core.files import StrPath
+from agency_eval.core.json_text import value_text
 from agency_eval.records import fields
-from agency_eval.records.record import StatelogEvalRecord
-from agency_eval.traces.events import Event
-from agency_eval.traces.reader import read_events
+from agency_eval.records.record import FileChange, StatelogEvalRecord
+from agency_eval.traces.events import CALL_DETAILS, Event
+
+_ROLES = {"evalValueRecorded": "user", "evalOutputRecorded": "assistant"}
 
 
 class ToolCall(msgspec.Struct, kw_only=True):
@@ -40,18 +42,36 @@ class LlmCall(msgspec.Struct, kw_only=True):
     end_ms: float
 
 
-Step = ToolCall | LlmCall
+class Turn(msgspec.Struct, kw_only=True):
+    """One message of a conversation."""
+
+    role: str
+    content: str
+    given: bool = False
+    """Whether the input gave it as said before the trial."""
+    start_ms: float = 0
+    end_ms: float = 0
 
 
-def steps_in_log(path: StrPath, trace_id: str) -> list[Step]:
-    """Read the steps whole. Raises ValueError if the log holds another trace."""
+Step = ToolCall | LlmCall | Turn
+
+
+class Logged(msgspec.Struct):
+    """What a statelog holds whole, and a record only in part."""
+
+    steps: list[Step]
+    changes: list[FileChange]
+
+
+def read_logged(events: Iterable[Event], trace_id: str) -> Logged:
+    """Read the steps and the changed files. Raises ValueError if the log holds another trace."""
     reader, start = _LogReader(), None
-    for _, event in read_events(path, []):
+    for event in events:
         if event.trace_id != trace_id:
             raise ValueError("the log holds another trace")
         start = start or event.data.timestamp
         reader.add(event, round((event.data.timestamp - start).total_seconds() * 1000))
-    return _without_answered_requests(reader.steps)
+    return Logged(_in_order(_without_answered_requests(reader.finished_steps())), reader.changes)
 
 
 def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
@@ -74,7 +94,7 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
             preview = event.get("argsPreview", "")
             call = ToolCall(
                 name=event.get("tool", ""),
-                args=UNSET if preview.endswith("…") else _parsed(preview),
+                args=UNSET if preview.endswith("…") else parsed(preview),
                 args_preview=preview,
                 state="unfinished",
                 start_ms=at,
@@ -83,13 +103,29 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
             if event.get("spanId") and (end := ends.get(event["spanId"])):
                 _finish(call, end.get("tMs", at), end.get("outputPreview"), end.get("error"))
             steps.append(call)
-    return steps
+    turns = [_turn(turn.role, turn.content, turn.t_ms, turn.given) for turn in record.turns or ()]
+    # Within a millisecond, the record can't say which came first.
+    asked, said = ([turn for turn in turns if (turn.role == "user") == x] for x in (True, False))
+    ordered = _in_order([*asked, *steps, *said])
+    remaining = iter(turns)
+    return [next(remaining) if isinstance(step, Turn) else step for step in ordered]
 
 
 class _LogReader:
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.changes: list[FileChange] = []
         self._running: dict[str | None, ToolCall] = {}
+        self._marks: list[Turn] = []
+
+    def finished_steps(self) -> list[Step]:
+        """Return the steps. Marked values are turns only if they alternate, and no others are."""
+        roles = [mark.role for mark in self._marks]
+        has_turns = sum(isinstance(step, Turn) for step in self.steps) > len(roles)
+        if not has_turns and ("assistant", "user") in itertools.pairwise(roles):
+            return self.steps
+        marks = set(map(id, self._marks))
+        return [step for step in self.steps if id(step) not in marks]
 
     def add(self, event: Event, at: int) -> None:
         data = event.data
@@ -104,6 +140,17 @@ class _LogReader:
                 _finish(call, at, None, fields.text(data.message) or "")
         elif data.type == "promptCompletion":
             self._add_completion(event, at)
+        elif data.type == CALL_DETAILS:
+            self._add_requests(event, at)
+        elif data.type == "turn" or data.type in _ROLES:
+            role = _ROLES.get(data.type) or fields.text(data.role) or "user"
+            turn = _turn(role, value_text(json_text.decode(data.value)), at, bool(data.given))
+            self.steps.append(turn)
+            self._marks += [turn] * (data.type in _ROLES)
+        elif data.type == "trialEnd":
+            self.changes = msgspec.convert(
+                json_text.decode(data.changed_files) or [], list[FileChange]
+            )
 
     def _start(self, name: Any, args: msgspec.Raw, at: int) -> ToolCall:
         call = _new_call(name, json_text.decode(args), "unfinished", at)
@@ -121,16 +168,28 @@ class _LogReader:
                 end_ms=at,
             )
         )
-        requests = fields.member(json_text.decode(data.completion), "toolCalls")
+        self._add_requests(event, at)
+
+    def _add_requests(self, event: Event, at: int) -> None:
+        requests = fields.member(json_text.decode(event.data.completion), "toolCalls")
         for request in requests if isinstance(requests, list) else ():
             call = fields.member(request, "function") or request
             name, args = fields.member(call, "name"), fields.member(call, "arguments")
             self.steps.append(_new_call(name, args, "requested", at))
 
 
+def _turn(role: str, content: str, at: float, given: bool) -> Turn:
+    return Turn(role=role, content=content, given=given, start_ms=at, end_ms=at)
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    """Sort by when each was recorded, as a framework may report a call only once it has ended."""
+    return sorted(steps, key=lambda s: s.end_ms if isinstance(s, LlmCall) else s.start_ms)
+
+
 def _new_call(name: Any, args: Any, state: Literal["requested", "unfinished"], at: int) -> ToolCall:
     return ToolCall(
-        name=fields.text(name) or "", args=_parsed(args), state=state, start_ms=at, end_ms=at
+        name=fields.text(name) or "", args=parsed(args), state=state, start_ms=at, end_ms=at
     )
 
 
@@ -161,9 +220,10 @@ def _without_answered_requests(steps: list[Step]) -> list[Step]:
     return [step for index, step in enumerate(steps) if index not in answered]
 
 
-def _parsed(args: Any) -> Any:
-    """Parse arguments that a model sent as JSON inside a string."""
+def parsed(args: Any) -> Any:
+    """Parse arguments or a result that came as JSON inside a string."""
     with contextlib.suppress(ValueError):
         if isinstance(args, str):
-            return json_text.decode(args)
+            json_text.check_nesting(value := json_text.decode(args))
+            return value
     return args

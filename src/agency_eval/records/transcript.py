@@ -10,11 +10,17 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
 from agency_eval.records import fields
-from agency_eval.records.builder import build_record
+from agency_eval.records.builder import build_record, record_of_events
 from agency_eval.records.loading import is_statelog, load_record
-from agency_eval.records.record import RecordEvent, StatelogEvalRecord, StatelogEvalValue
-from agency_eval.records.steps import Step, ToolCall, steps_in_log, steps_in_record
-from agency_eval.traces.events import UNCAUGHT
+from agency_eval.records.record import (
+    FileChange,
+    RecordEvent,
+    StatelogEvalRecord,
+    StatelogEvalValue,
+)
+from agency_eval.records.steps import Logged, Step, ToolCall, Turn, read_logged, steps_in_record
+from agency_eval.traces.events import UNCAUGHT, Event
+from agency_eval.traces.reader import read_events
 
 
 class Transcript:
@@ -27,6 +33,7 @@ class Transcript:
     def __init__(self, record: StatelogEvalRecord, statelog: StrPath | None = None) -> None:
         self.record = record
         self.statelog = statelog
+        self._events: list[Event] = []
 
     @property
     def task(self) -> str | None:
@@ -82,13 +89,30 @@ class Transcript:
 
     @property
     def steps(self) -> list[Step]:
-        """The model calls and tool calls, in the order in which they happened."""
-        return steps_in_record(self.record) if self._logged_steps is None else self._logged_steps
+        """The turns, model calls and tool calls, in the order in which they happened."""
+        return steps_in_record(self.record) if self._logged is None else self._logged.steps
+
+    @property
+    def turns(self) -> list[Turn]:
+        """What the user and the agent said in this trial, if it was a conversation."""
+        record = self.record
+        if not (record.turns or min(len(record.eval_values), len(record.eval_outputs)) > 1):
+            return []
+        return [step for step in self.steps if isinstance(step, Turn) and not step.given]
+
+    @property
+    def changes(self) -> list[FileChange]:
+        """The files that the trial changed, each with its diff if that was kept."""
+        listed = self.record.changed_files or {}
+        if listed and self._logged and self._logged.changes:
+            return self._logged.changes
+        return [FileChange(path, change) for path, change in listed.items()]
 
     @property
     def tool_calls(self) -> list[ToolCall]:
         """Each call of a tool, with those that the model asked for and that were never run."""
-        return [step for step in self.steps if isinstance(step, ToolCall)]
+        steps = self.steps if self.record.events else ()
+        return [step for step in steps if isinstance(step, ToolCall)]
 
     def has_run(self, tool: str) -> bool:
         """Say whether the tool was started, which the record can tell without the statelog."""
@@ -96,7 +120,7 @@ class Transcript:
 
     def may_hide_calls_of(self, *tools: str) -> bool:
         """Say whether the model may have asked for one of these tools without a trace of it."""
-        if self.record.metrics["toolStarts"] or self._logged_steps is not None:
+        if self.record.metrics["toolStarts"] or self._logged is not None:
             return False
         return any(name in tools for call in self._llm_calls for name in call.get("tools", ()))
 
@@ -133,11 +157,20 @@ class Transcript:
         return [event for event in self.record.events if event.get("kind") == "llm"]
 
     @functools.cached_property
-    def _logged_steps(self) -> list[Step] | None:
-        if self.statelog and self.record.events:
+    def _logged(self) -> Logged | None:
+        if events := self._events or (
+            self.statelog and (e for _, e in read_events(self.statelog, []))
+        ):
             with contextlib.suppress(InputError, ValueError):
-                return steps_in_log(self.statelog, self.record.trace_id)
+                return read_logged(events, self.record.trace_id)
         return None
+
+
+def transcript_of_events(events: list[Event]) -> Transcript:
+    """Make the transcript of a trace that is in no file."""
+    transcript = Transcript(record_of_events(events))
+    transcript._events = events
+    return transcript
 
 
 def read_transcript(path: StrPath) -> Transcript:

@@ -8,7 +8,7 @@ from msgspec import Raw
 from agency_eval.core import json_text
 from agency_eval.records import fields
 from agency_eval.records.record import StatelogEvalValue
-from agency_eval.traces.events import EventData
+from agency_eval.traces.events import NULL, EventData
 
 DEFAULT_MAX_VALUE_BYTES = 100_000
 
@@ -59,6 +59,8 @@ class Fallbacks:
         self._first_top_prompt: _Seen | None = None
         self._last_top_completion: _Seen | None = None
         self._returned: _Seen | None = None
+        self._agents_prompt: _Seen | None = None
+        self._agents_completion: _Seen | None = None
 
     def see_thread(self, thread_id: str, parent_id: str | None) -> None:
         if self.top_thread is None and parent_id is None:
@@ -70,11 +72,26 @@ class Fallbacks:
             self._first_top_prompt = self._first_top_prompt or (data.messages, thread_id, t_ms)
             self._last_top_completion = (data.completion, thread_id, t_ms)
 
+    def see_details(self, data: EventData, thread_id: str | None, t_ms: int) -> None:
+        """Take what a second report of the latest call adds to it."""
+        if self.top_thread is None or thread_id in (None, self.top_thread):
+            if self._first_top_prompt and not fields.items(self._first_top_prompt[0]):
+                self._first_top_prompt = (data.messages, thread_id, t_ms)
+            if data.completion != NULL:
+                self._last_top_completion = (data.completion, thread_id, t_ms)
+
+    def see_agent(self, data: EventData, thread_id: str | None, t_ms: int) -> None:
+        """Take an agent's own messages, which beat those of any call within it."""
+        if fields.items(data.messages):
+            self._agents_prompt = self._agents_prompt or (data.messages, thread_id, t_ms)
+        if data.completion != NULL:
+            self._agents_completion = (data.completion, thread_id, t_ms)
+
     def see_end(self, data: EventData, thread_id: str | None, t_ms: int) -> None:
         self._returned = (data.result, thread_id, t_ms)
 
     def inputs(self, warnings: list[str]) -> list[StatelogEvalValue]:
-        if prompt := self._first_top_prompt or self._first_prompt:
+        if prompt := self._agents_prompt or self._first_top_prompt or self._first_prompt:
             for message in fields.items(prompt[0]):
                 if fields.member(message, "role") == "user" and (
                     content := fields.message_text(message.get("content"))
@@ -87,7 +104,7 @@ class Fallbacks:
         if self._returned and (result := json_text.decode(self._returned[0])) is not None:
             warnings.append(RETURNED_OUTPUT)
             return [StatelogEvalValue(result, *self._returned[1:])]
-        if last := self._last_top_completion:
+        if last := self._agents_completion or self._last_top_completion:
             completion = json_text.decode(last[0])
             output = fields.text(completion) or fields.member(completion, "output")
             if output is not None and not fields.member(completion, "toolCalls"):

@@ -55,7 +55,11 @@ def _tests(result: Result, headline: str) -> Iterator[_Test]:
         case SuiteVerdict():
             yield from _suite_tests(result, headline)
         case CheckReport():
-            problems: dict[str, Problem] = {"failed": "failure", "unknown": "error"}
+            problems: dict[str, Problem] = {
+                "failed": "failure",
+                "unknown": "error",
+                "unjudged": "error",
+            }
             for item in result.per_input:
                 yield from (
                     _Test(item.input_id, r.check, problems.get(r.status), r.detail)

@@ -57,6 +57,8 @@ def _checks_summary(report: CheckReport) -> Summary:
     counted_checks = f"Checks: {counts['passed']:,} passed, {counts['failed']:,} failed"
     if counts["unknown"]:
         counted_checks += f", {counts['unknown']:,} could not be made"
+    if counts["unjudged"]:
+        counted_checks += f", {counts['unjudged']:,} not judged"
     lead, tables = [f"{counted_checks}, on {counted(len(report.per_input), 'input')}."], []
     if found := report.reliability:
         k = found.trials
@@ -66,7 +68,8 @@ def _checks_summary(report: CheckReport) -> Summary:
             f"and {percent(found.pass_all_k)} every time (pass^{k})."
         )
         tables += _pass_shares(report.per_input)
-    for status, title in (("failed", "Failed"), ("unknown", "Could not be made")):
+    titles = {"failed": "Failed", "unknown": "Could not be made", "unjudged": "Not judged"}
+    for status, title in titles.items():
         rows = [[name, f"{r.check}: {r.detail}"] for name, r in results if r.status == status]
         tables.append(Table(title, ["Input", "Check"], rows))
     return Summary(

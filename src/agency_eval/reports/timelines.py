@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.json_text import as_text
-from agency_eval.records.steps import LlmCall, Step
+from agency_eval.records.steps import LlmCall, ToolCall, Turn
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs.reading import Run
 
@@ -20,7 +20,8 @@ def timeline(transcript: Transcript | None, response: str | None) -> list[Bar] |
     """Lay out a transcript's steps. None if it is gone, or is no longer the one that was judged."""
     if transcript is None or transcript.response != response:
         return None
-    steps, end = transcript.steps, transcript.record.duration_ms
+    steps = [step for step in transcript.steps if not isinstance(step, Turn)]
+    end = transcript.record.duration_ms
     bars = [_bar(step, end) for step in steps[:MAX_STEPS]]
     if more := steps[MAX_STEPS:]:
         bars.append(("more", f"{len(more):,} more calls", more[0].start_ms, more[-1].end_ms, ""))
@@ -40,7 +41,7 @@ def transcripts_of(run_path: str, near: str) -> Callable[[str, int], Transcript 
     return lambda _input_id, _trial: None
 
 
-def _bar(step: Step, trace_end: float) -> Bar:
+def _bar(step: LlmCall | ToolCall, trace_end: float) -> Bar:
     if isinstance(step, LlmCall):
         tokens = f"{step.tokens_in or '?'} tokens in, {step.tokens_out or '?'} out"
         return "llm", step.model or "LLM", round(step.start_ms), step.end_ms, tokens

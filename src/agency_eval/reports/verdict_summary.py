@@ -113,7 +113,7 @@ def _gaps(item: MeasuredInput, needed: list[str]) -> Iterator[str]:
             if trial.status == "missing":
                 yield f"{letter}, trial {trial.trial}: {trial.error}"
             elif trial.status == "ok":
-                unknown = (r for r in trial.checks if r.status == "unknown")
+                unknown = (r for r in trial.checks if r.status in ("unknown", "unjudged"))
                 yield from (f"{letter}: {result.check}: {result.detail}" for result in unknown)
                 for name in needed:
                     if isinstance(value := trial.values.get(name), Missing):

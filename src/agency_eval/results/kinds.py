@@ -35,7 +35,17 @@ class CheckReport(Stored, kw_only=True):
     source: str
     passed: bool
     reliability: Reliability | UnsetType = UNSET
+    judge: str | UnsetType = UNSET
+    """This and the next two are there only for `meets` checks."""
+    usage: Usage | UnsetType = UNSET
+    stopped: str | UnsetType = UNSET
     per_input: list[CheckedInput]
+
+    def statuses(self) -> set[str]:
+        """Return each status that a check has in any trial."""
+        later = (trial.results for item in self.per_input for trial in item.trials or ())
+        every = [*later, *(item.results for item in self.per_input)]
+        return {result.status for results in every for result in results}
 
 
 class CriterionScore(Stored):

@@ -22,6 +22,7 @@ RECORD = "eval-record.json"
 ERROR = "error.txt"
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
+COMMANDS = "commands.json"
 
 
 def trial_folder(trial: int) -> str:

@@ -9,6 +9,7 @@ import msgspec
 from agency_eval.agents.kinds import NAMING_OPTIONS, make_agent
 from agency_eval.agents.protocol import Agent, AgentOptions
 from agency_eval.agents.url import stored_header, stored_url
+from agency_eval.checks.check import Command
 from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
@@ -138,6 +139,8 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         agent.check_input(item)
     _check_folders(asked, agent, inputs)
     hidden = suite_paths(Path(asked.inputs)) if asked.inputs else []
+    commands = (check.command for item in inputs for check in item.checks)
+    hidden += {Path(each.files) for each in commands if isinstance(each, Command) and each.files}
     hidden += [] if is_inside(os.curdir, root.parent) else [root.parent]
     project = None
     if agent.needs_process and asked.cwd is None:

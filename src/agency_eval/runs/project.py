@@ -11,11 +11,17 @@ import msgspec
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside
-from agency_eval.core.folders import CACHES, git, holds_dependencies, holds_runs, is_our_result
+from agency_eval.core.folders import (
+    CACHES,
+    SCRATCH_PREFIX,
+    git,
+    holds_dependencies,
+    holds_runs,
+    is_our_result,
+)
 from agency_eval.core.limits import MAX_AGENT_FILES, MAX_PROJECT_BYTES, MEGABYTE
 from agency_eval.core.secrets import is_env_file
 
-SCRATCH_PREFIX = "agency-eval-trials-"
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".rs", ".agency")
 # What lies outside the current folder is copied while it is this small, and is otherwise linked.
 _NEIGHBOUR_FILES, _NEIGHBOUR_BYTES = 2000, 50 * MEGABYTE

@@ -23,6 +23,7 @@ from agency_eval.records.builder import build_record
 from agency_eval.records.loading import is_statelog, load_record
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
+from agency_eval.runs.left_files import KeptFiles
 from agency_eval.suites.inputs import Input
 
 T = TypeVar("T")
@@ -40,6 +41,17 @@ class Trial(msgspec.Struct):
     number: int = 1
     workdir: str | None = None
     """Where the files that it left are, if it ran in a folder of its own."""
+    project_folder: str | None = None
+    """Set if it worked in a copy of this folder, so that `workdir` has only what it changed."""
+
+    def left_files(self, snapshot: Path | None = None) -> KeptFiles | None:
+        """Return the files that it left, or None if they were not kept."""
+        if not (self.workdir and self.transcript and self.path and os.path.isdir(self.workdir)):
+            return None
+        changes = self.transcript.record.changed_files
+        results = Path(self.path).with_name(layout.COMMANDS)
+        project = None if changes is msgspec.UNSET else self.project_folder
+        return KeptFiles(Path(self.workdir), results, changes or {}, project, snapshot)
 
     def lacks_response(self, item: Input) -> bool:
         """Say whether it finished without a response that it owed, and so counts as failed."""
@@ -117,6 +129,15 @@ def find_run(path: StrPath, runs_dir: StrPath | None = None) -> StrPath:
     return by_id if is_an_id and (is_other_folder or not os.path.exists(path)) else path
 
 
+def project_folder_of(item: Input) -> str | None:
+    """Return the project's folder that an input works in, or None if it has files of its own."""
+    if item.files_digest:
+        return None
+    # A run may come from anywhere, so a folder that it names must be one of this project's.
+    is_ours = isinstance(item.files, str) and is_inside(item.files, os.curdir)
+    return os.path.realpath(item.files) if is_ours else os.getcwd()
+
+
 def trial_in_file(path: StrPath) -> Trial:
     """Read a record, or a statelog that stands in for one, as a trial."""
     transcript = read_transcript(path)
@@ -158,7 +179,14 @@ class Run:
 
     def trial(self, input_id: str, number: int) -> Trial:
         """Read one trial, with its transcript."""
-        stored = self.inputs.get(input_id)
+        return self._trial(self.inputs.get(input_id), number)
+
+    def trial_in(self, item: Input, folder_name: str, number: int) -> Trial:
+        """Read a trial that may have finished since the run was opened."""
+        folder = os.path.join(self.path, layout.INPUTS, folder_name)
+        return self._trial(StoredInput(item, folder, {number: StoredTrial()}), number)
+
+    def _trial(self, stored: StoredInput | None, number: int) -> Trial:
         if stored is None or (entry := stored.trials.get(number)) is None:
             return Trial("missing", error="it is not in this run", number=number)
         # Layout B keeps an input's only trial in the input's own folder.
@@ -182,8 +210,10 @@ class Run:
             failure = trial.transcript.failure
         if failure is not None or trial.transcript:
             trial.status, trial.error = "ok" if failure is None else "failed", failure
-        if stored.folder and "invocation" in self.provenance:  # Agency adds its agent's files.
-            trial.workdir = f"{stored.folder}/{layout.workdir(number)}"
+        asked = self.provenance.get("invocation")  # Agency, with none, adds its agent's files.
+        if stored.folder and asked is not None and not fields.member(asked, "cwd"):
+            trial.workdir = self._file(stored.folder, layout.workdir(number))
+            trial.project_folder = project_folder_of(stored.input)
         return trial
 
     def _read_transcript(self, folder: str, trial: Trial) -> None:

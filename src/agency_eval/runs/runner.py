@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,16 +13,18 @@ import msgspec
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.agents.protocol import TrialUnfinished
 from agency_eval.agents.simulated_user import SimulatedUser
+from agency_eval.checks.applying import apply_check
+from agency_eval.checks.check import Check, Subject
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import counted, notice
 from agency_eval.runs import layout
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
 from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.scratch import locked
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.plan import DEFAULT_TIMEOUT, Plan
-from agency_eval.runs.reading import Run
+from agency_eval.runs.reading import Run, Trial
+from agency_eval.runs.scratch import SNAPSHOT, locked, scratch_folder
 from agency_eval.runs.writing import Ending, TrialKey, ending_of, staged_run, write_summary
 from agency_eval.suites.inputs import FolderNames, Input
 
@@ -43,6 +47,7 @@ class Runner:
         self.endings: dict[TrialKey, Ending] = {}
         self.unfinished: list[str] = []
         """Why each trial that could not be finished was not."""
+        self.snapshot: Path | None = None
         self.summary: RunSummary
 
     @contextlib.asynccontextmanager
@@ -52,8 +57,12 @@ class Runner:
         async with contextlib.AsyncExitStack() as stack:
             if plan.is_resumed:
                 self._lock(stack)
+            scratch = stack.enter_context(scratch_folder())
+            if plan.project is not None:
+                self.snapshot = scratch / SNAPSHOT
+                plan.project.copy_to(self.snapshot)
             stack.push_async_callback(self.executor.close)
-            sources = await self.executor.start()
+            sources = await self.executor.start(scratch, self.snapshot)
             config.provenance["parallel"] = list(dict.fromkeys(self._parallel))
             if plan.is_resumed:
                 self.endings = _finished(Run(plan.root), retry_failed)
@@ -73,21 +82,43 @@ class Runner:
                 self.summary = msgspec.structs.replace(summary, run_dir=str(plan.root))
 
     async def run_trial(self, item: Input, number: int) -> Ending | None:
-        """Run one trial. None means that it is unfinished, and `unfinished` says why."""
+        """Run one trial, unless it is finished. None means that `unfinished` says why it isn't."""
 
         async def ask_user(messages: list[dict[str, Any]]) -> UserMessage:
             assert self._user and item.user
             return await self._user.next_message(item.user.instructions, messages, number)
 
-        try:
-            if item.user and self._user and self._user.session.stopped:
-                raise TrialUnfinished(f"the simulated user failed: {self._user.session.stopped}")
-            ending = await self.executor.run(self._spec(item, number), ask_user)
-        except TrialUnfinished as error:
-            self.unfinished.append(f"{item.id}: {error}")
-            return None
-        self.endings[item.id, number] = ending
-        return ending
+        if (item.id, number) not in self.endings:
+            try:
+                if item.user and self._user and self._user.session.stopped:
+                    raise TrialUnfinished(
+                        f"the simulated user failed: {self._user.session.stopped}"
+                    )
+                ending = await self.executor.run(self._spec(item, number), ask_user)
+            except TrialUnfinished as error:
+                self.unfinished.append(f"{item.id}: {error}")
+                return None
+            self.endings[item.id, number] = ending
+        if commands := [check for check in item.checks if check.command]:
+            await asyncio.to_thread(self._run_commands, item, number, commands)
+        return self.endings[item.id, number]
+
+    def trial(self, item: Input, number: int) -> Trial:
+        """Read a finished trial."""
+        return self.run.trial_in(item, self.folders[item.id], number)
+
+    @functools.cached_property
+    def run(self) -> Run:
+        """The run as it was stored when this was first asked for."""
+        return Run(self.plan.root)
+
+    def _run_commands(self, item: Input, number: int, checks: list[Check]) -> None:
+        """Make the checks that run a command now, while the project is as the trial saw it."""
+        trial = self.trial(item, number)
+        if trial.status == "ok" and trial.transcript:
+            subject = Subject(trial.transcript, item, lambda: trial.left_files(self.snapshot), True)
+            for check in checks:
+                apply_check(check, subject)
 
     def _spec(self, item: Input, number: int) -> TrialSpec:
         plan = self.plan

@@ -42,6 +42,8 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     tags: list[str] = []
     turns: list[str] = []
     user: UserRole | None = None
+    is_open_ended: bool = False
+    """Set for an imported chat with an id, whose user may say something else in each trial."""
 
     @property
     def is_conversation(self) -> bool:
@@ -50,14 +52,19 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     @property
     def script(self) -> Any:
         """All that the input settles of what the agent is told: its task, turns and user."""
-        if self.turns or self.user:
-            return [self.task, self.turns, msgspec.to_builtins(self.user)]
-        return self.task
+        return None if self.is_open_ended else script_of(self.task, self.turns, self.user)
 
     @property
     def needs_response(self) -> bool:
         """Whether a trial must answer, as it must unless the input has only checks on actions."""
         return bool(self.goal) or not are_only_on_actions(self.checks)
+
+
+def script_of(task: Any, turns: list[str], user: UserRole | None = None) -> Any:
+    """Join what the agent is told, so that it doesn't matter whether a script has a `task`."""
+    if not (turns or user):
+        return task
+    return [[task, *turns] if task is not None else turns, msgspec.to_builtins(user)]
 
 
 def same_task(one: Input, other: Input) -> bool:

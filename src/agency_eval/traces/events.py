@@ -11,6 +11,8 @@ from agency_eval.core.secrets import without_secrets
 NULL = Raw(b"null")
 UNCAUGHT = "uncaughtError"
 """The type of an error that ended its trace."""
+CALL_DETAILS = "promptDetails"
+"""The type of an event that adds to the `promptCompletion` of the same span."""
 
 
 class EventData(msgspec.Struct, rename="camel", gc=False):

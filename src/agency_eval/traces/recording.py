@@ -82,11 +82,15 @@ def llm_call(
         output_tokens=output_tokens,
         cost_usd=cost_usd,
     )
-    for key in ("messages", "completion"):
-        event[key] = capture(event[key], strict=False)
     offered = [{"name": name} for name in tools]
     event |= {"timeTaken": duration_ms, "tools": offered, "threadId": scope.thread_id}
-    scope.child().record(event)
+    call = scope.child()
+    if repeats := scope.trace.repeats:
+        span_id, event = repeats.completion(call.span_id, event, has_own_cost=cost_usd is not None)
+        call = Scope(call.trace, call.thread_id, span_id, call.parent_span_id)
+    for key in event.keys() & ("messages", "completion"):
+        event[key] = capture(event[key], strict=False)
+    call.record(event)
 
 
 def completion_event(

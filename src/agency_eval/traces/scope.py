@@ -7,12 +7,15 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from agency_eval.core.messages import warn
 from agency_eval.traces.writer import Writer, new_id
+
+if TYPE_CHECKING:
+    from agency_eval.traces.repeats import Repeats
 
 STATELOG_VARIABLE = "AGENCY_EVAL_STATELOG"
 TRACE_ID_VARIABLE = "AGENCY_TRACE_ID"
@@ -25,6 +28,8 @@ class Trace:
         self.on_emit = on_emit
         self.thread_numbers = itertools.count(1)
         self.opened_on = threading.current_thread()
+        self.repeats: Repeats | None = None
+        """Set once a span is seen, as until then no call can be reported twice."""
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -32,13 +37,15 @@ class Scope(msgspec.Struct, frozen=True):
     thread_id: str
     span_id: str
     parent_span_id: str | None
+    tool: str | None = None
+    """The tool whose call this is."""
 
     def record(self, data: dict[str, Any]) -> None:
         for writer in self.trace.writers:
             writer.write(self.span_id, self.parent_span_id, data)
 
-    def child(self, thread_id: str | None = None) -> "Scope":
-        return Scope(self.trace, thread_id or self.thread_id, new_id(), self.span_id)
+    def child(self, thread_id: str | None = None, tool: str | None = None) -> "Scope":
+        return Scope(self.trace, thread_id or self.thread_id, new_id(), self.span_id, tool)
 
 
 _current: ContextVar[Scope | None] = ContextVar("agency_eval_scope", default=None)

@@ -48,7 +48,7 @@ def _watch(function: Function, name: str | None) -> Function:
 
     @functools.wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:
-        if not (outer := current()):
+        if not (outer := _scope_for(tool_name)):
             return function(*args, **kwargs)
         call = _Call(outer, tool_name, named(args, kwargs))
         with call.running():
@@ -57,7 +57,7 @@ def _watch(function: Function, name: str | None) -> Function:
 
     @functools.wraps(function)
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        if not (outer := current()):
+        if not (outer := _scope_for(tool_name)):
             return await function(*args, **kwargs)
         call = _Call(outer, tool_name, named(args, kwargs))
         with call.running():
@@ -83,6 +83,13 @@ def _watch(function: Function, name: str | None) -> Function:
     return cast(Function, next((wrapper for is_it, wrapper in kinds if is_it(function)), plain))
 
 
+def _scope_for(tool_name: str) -> Scope | None:
+    """Return the scope to record a call in, or None if there is none or a span has the call."""
+    scope = current()
+    repeats = scope.trace.repeats if scope else None
+    return None if repeats and repeats.is_tool_reported(tool_name) else scope
+
+
 def _named_arguments(
     signature: "Signature", args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
@@ -104,7 +111,7 @@ class _Call:
     """One call of a tool, from its start event to its end or its error."""
 
     def __init__(self, outer: Scope, name: str, arguments: dict[str, Any]) -> None:
-        self._scope, self._name, self._started = outer.child(), name, time.perf_counter()
+        self._scope, self._name, self._started = outer.child(tool=name), name, time.perf_counter()
         args = capture(arguments, strict=False)
         self._fields = {"toolName": name, "args": args, "threadId": self._scope.thread_id}
         self._scope.record({"type": "toolCallStart", **self._fields})

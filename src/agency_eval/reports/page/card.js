@@ -51,7 +51,7 @@ function sideElement(side, tone, diff, longest) {
 }
 
 function checkElement({ check, status, detail }) {
-  const [tone, sign] = { passed: ["good", "✓"], failed: ["bad", "✗"], unknown: ["bad", "?"] }[status];
+  const [tone, sign] = { passed: ["good", "✓"], failed: ["bad", "✗"], unknown: ["bad", "?"] }[status] ?? ["", "?"];
   return el("div", `check ${tone}`, el("b", "", `${sign} `), check, detail && el("span", "quiet", ` ${detail}`));
 }
 

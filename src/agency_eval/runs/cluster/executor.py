@@ -46,8 +46,8 @@ class ClusterExecutor:
         self._threads, self._counted_at, self._had_workers_at = 0, 0.0, time.monotonic()
         self._checked: set[str] = set()
 
-    async def start(self) -> list[str]:
-        plugin = _agent_plugin(self._plan)
+    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
+        plugin = _agent_plugin(self._plan, snapshot)
         try:
             self._client = await distributed.Client(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -182,12 +182,12 @@ def _require_our_version(machine: str, version: object) -> None:
         )
 
 
-def _agent_plugin(plan: Plan) -> remote.AgentPlugin:
+def _agent_plugin(plan: Plan, snapshot: Path | None) -> remote.AgentPlugin:
     """Pack the project for the workers, without its files of keys."""
-    if plan.project is None:
+    if plan.project is None or snapshot is None:
         return remote.AgentPlugin(plan.agent, plan.workdir, None, {})
-    root, project = Path("/"), plan.project
-    files = [name for name in project.files if may_travel(root, name) and not is_key_file(name)]
+    root, project = snapshot, plan.project
+    files = [name for name in project.files if may_travel(root, name[1:]) and not is_key_file(name)]
     travels = {*files, *project.folders}
     links = {
         link: os.path.relpath(target, os.path.dirname(link)) if target in travels else target

@@ -19,7 +19,7 @@ from agency_eval.runs import layout
 from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
 from agency_eval.runs.execution.pool import Pool, make_pool
-from agency_eval.runs.execution.scratch import SNAPSHOT, scratch_folder
+from agency_eval.runs.scratch import SNAPSHOT, scratch_folder
 from agency_eval.runs.writing import Ending
 
 MAX_STARTS = 2

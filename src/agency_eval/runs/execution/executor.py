@@ -4,12 +4,12 @@ import asyncio
 import concurrent.futures
 import contextlib
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any, Protocol
 
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.execution.pool import Pool, make_pool
-from agency_eval.runs.execution.scratch import SNAPSHOT, scratch_folder
 from agency_eval.runs.plan import Plan
 from agency_eval.runs.writing import Ending
 
@@ -17,7 +17,7 @@ AskUserAsync = Callable[[list[dict[str, Any]]], Coroutine[Any, Any, UserMessage]
 
 
 class Executor(Protocol):
-    async def start(self) -> list[str]:
+    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
         """Get the agent ready, and list the user's files that it loaded. Raises InputError."""
 
     async def capacity(self) -> int:
@@ -40,11 +40,8 @@ class LocalExecutor:
         self._asking: set[concurrent.futures.Future[UserMessage]] = set()
         self._pool: Pool
 
-    async def start(self) -> list[str]:
-        plan, scratch, snapshot = self._plan, self._stack.enter_context(scratch_folder()), None
-        if plan.project is not None:
-            plan.project.copy_to(snapshot := scratch / SNAPSHOT)
-        self._pool = make_pool(plan.agent, scratch, snapshot, plan.workdir)
+    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
+        self._pool = make_pool(self._plan.agent, scratch, snapshot, self._plan.workdir)
         self._stack.callback(self._pool.close)
         return await asyncio.wrap_future(self._threads.submit(self._pool.start))
 

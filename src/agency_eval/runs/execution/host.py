@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agency_eval.agents.conversation import UserMessage
+from agency_eval.agents.editable import editable_folders
 from agency_eval.agents.process import Abandoned, Supervisor
 from agency_eval.agents.protocol import TrialUnfinished
 from agency_eval.core import json_text
@@ -31,6 +32,7 @@ def main(control: socket.socket) -> None:
     with control.makefile("rb") as lines:
         setup = json_text.decode_as(lines.readline(), HostSetup)
     remember_secrets(setup.secrets)
+    editable_folders()  # Found once, and from the folder that the user is in.
     try:
         _send(control, _prepare(setup, control))
         gc.freeze()  # Or the collector would touch, and so copy, every page in every child.

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from agency_eval.core.documents import convert
 from agency_eval.records import fields
-from agency_eval.runs.importing.imported import EventParts, Imported
+from agency_eval.runs.importing.imported import EventParts, Imported, turn_event
 from agency_eval.traces.scope import TOP_THREAD
 from agency_eval.traces.spans.conventions import parsed
 
@@ -39,7 +39,7 @@ class _Transcript(msgspec.Struct):
 
 
 def from_chat(place: str, row: dict[str, Any]) -> Imported:
-    """The task is the first user message, and the output the last thing the assistant said."""
+    """Read a chat. Its task is the first user message, and its output the assistant's last text."""
     transcript = convert(row, _Transcript, place)
     said: dict[str, list[str]] = {"user": [], "assistant": []}
     for message in transcript.messages:
@@ -48,12 +48,13 @@ def from_chat(place: str, row: dict[str, Any]) -> Imported:
     return Imported(
         place=place,
         task=said["user"][0] if said["user"] else None,
+        turns=said["user"][1:],
         output=said["assistant"][-1] if said["assistant"] else UNSET,
-        events=_events(transcript),
+        events=_events(transcript, has_turns=any(len(texts) > 1 for texts in said.values())),
     )
 
 
-def _events(transcript: _Transcript) -> list[EventParts]:
+def _events(transcript: _Transcript, *, has_turns: bool) -> list[EventParts]:
     definitions = [
         tool.get("function", tool) for tool in transcript.tools or transcript.functions or ()
     ]
@@ -62,6 +63,9 @@ def _events(transcript: _Transcript) -> list[EventParts]:
     news: list[dict[str, Any]] = []  # Not the whole history, which would grow with its square.
     unanswered: dict[str, dict[str, Any]] = {}
     for index, message in enumerate(transcript.messages):
+        text = fields.message_text(message.content)
+        if has_turns and text and message.role in ("user", "assistant"):
+            events.append(turn_event(message.role, text))
         if message.role == "assistant":
             older = [_ToolCall(message.function_call)] if message.function_call else []
             requests = {
@@ -73,7 +77,7 @@ def _events(transcript: _Transcript) -> list[EventParts]:
             }
             unanswered |= requests
             completion = {
-                "output": fields.message_text(message.content) or None,
+                "output": text or None,
                 "toolCalls": list(requests.values()),
             }
             data = {

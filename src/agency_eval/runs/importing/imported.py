@@ -6,8 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.core import json_text
 from agency_eval.core.clock import EPOCH
+from agency_eval.records.transcript import Transcript, transcript_of_events
+from agency_eval.traces.events import Event
 from agency_eval.traces.scope import TOP_THREAD
+from agency_eval.traces.writer import event_line
 
 NO_TIME = EPOCH
 
@@ -22,6 +26,8 @@ class Imported(msgspec.Struct, kw_only=True):
     """Any label that tells the tries of one input apart."""
     tags: list[str] = []
     task: Any = None
+    turns: list[str] = []
+    """What the user said after the task."""
     goal: Any = None
     expected: Any = UNSET
     output: Any = UNSET
@@ -49,3 +55,13 @@ class Imported(msgspec.Struct, kw_only=True):
             ),
             *((None, None, {**data, "timestamp": self.ended}) for data in closing),
         ]
+
+    def transcript(self) -> Transcript:
+        """Make the transcript, without writing a file."""
+        lines = (event_line("chat", *line) for line in self.lines())
+        return transcript_of_events([json_text.decode_as(line, Event) for line in lines])
+
+
+def turn_event(role: str, text: str, *, given: bool = False) -> EventParts:
+    """Make the event for one message of a conversation."""
+    return None, None, {"type": "turn", "role": role, "value": text, "given": given}

@@ -11,7 +11,7 @@ from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.runs.importing.imported import Imported
-from agency_eval.suites.inputs import DerivedIds, Input, digest
+from agency_eval.suites.inputs import DerivedIds, Input, digest, script_of
 
 
 class Matcher:
@@ -23,7 +23,7 @@ class Matcher:
         self._by_id = {item.id: item for item in suite}
         self._by_task: dict[str, list[Input]] = {}
         for item in suite:
-            self._by_task.setdefault(digest(item.task), []).append(item)
+            self._by_task.setdefault(digest(item.script), []).append(item)
         self._derived = DerivedIds()
         self._ids_by_task: dict[str, list[str]] = {}
         self._rows_by_task: dict[tuple[str, str], int] = {}
@@ -33,6 +33,7 @@ class Matcher:
         """Return a result's input, and how many of that input's trials have now been seen."""
         label = "" if imported.trial is None else json_text.as_text(imported.trial).strip()
         input_id = "" if imported.id is None else json_text.as_text(imported.id).strip()
+        is_open_ended = bool(input_id and imported.turns)
         input_id = input_id or self._id_by_task(imported, label)
         places = self._places.setdefault(input_id, {})
         if label in places:
@@ -48,7 +49,8 @@ class Matcher:
         places[label] = imported.place
         if (item := self.inputs.get(input_id)) is None:
             item = self.inputs[input_id] = self._new_input(input_id, imported)
-        elif imported.task is not None and imported.task != item.task:
+        item.is_open_ended |= is_open_ended
+        if not item.is_open_ended and imported.task not in (None, item.task):
             raise InputError(
                 f"{imported.place}: the id {input_id!r} has another task at "
                 f"{next(iter(places.values()))}. Give each task its own id."
@@ -67,22 +69,26 @@ class Matcher:
                 f"{imported.place}: has neither a task nor an id. "
                 "Name one with --task-column or --id-column."
             )
-        task = digest(imported.task)
+        task = digest(script := script_of(imported.task, imported.turns))
         ids = self._ids_by_task.setdefault(task, [])
         row = self._rows_by_task[task, label] = self._rows_by_task.get((task, label), -1) + 1
         if row == len(ids):
             in_suite = (item.id for item in self._by_task.get(task, [])[row:])
-            derived = iter(lambda: self._derived.next(imported.task), None)
+            derived = iter(lambda: self._derived.next(script), None)
             ids.append(next(i for i in itertools.chain(in_suite, derived) if i not in self.inputs))
         return ids[row]
 
     def _new_input(self, input_id: str, imported: Imported) -> Input:
         known = self._by_id.get(input_id)
         if known is None and self._by_task:
-            known = next(iter(self._by_task.get(digest(imported.task), [])), None)
+            scripts = script_of(imported.task, imported.turns), imported.task
+            known = next(
+                (found for s in scripts for found in self._by_task.get(digest(s), ())), None
+            )
         item = msgspec.structs.replace(known, id=input_id) if known else Input(id=input_id)
         own_goal = None if imported.goal in (None, "") else json_text.as_text(imported.goal)
-        item.task = item.task if imported.task is None else imported.task
+        if imported.task is not None:
+            item.task, item.turns = imported.task, imported.turns
         item.goal = item.goal or own_goal or self._goal
         item.expected = imported.expected if item.expected is UNSET else item.expected
         item.tags = item.tags or imported.tags

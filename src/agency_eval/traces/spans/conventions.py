@@ -33,9 +33,13 @@ _CACHE_READ = (
 )
 _CACHE_WRITE = (
     "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
     "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
     "llm.token_count.prompt_details.cache_write",
 )
+_TOTAL_TOKENS = ("gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens")
+_PROVIDER = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
 _COST = ("llm.cost.total", "operation.cost", "gen_ai.usage.cost")
 _TOOL_ARGS = (
     "gen_ai.tool.call.arguments",
@@ -59,6 +63,8 @@ class Span(msgspec.Struct):
     end_ns: int
     attributes: Mapping[str, Any]
     error: str | None = None
+    source: str = ""
+    """The instrumentor that made it."""
 
     def first(self, *keys: str) -> Any:
         return next(
@@ -74,37 +80,65 @@ class Span(msgspec.Struct):
 
 
 def llm_fields(span: Span) -> dict[str, Any]:
-    """The fields of a `promptCompletion` event, each empty if the span doesn't have it."""
+    """Return the fields of a `promptCompletion` event, each empty if the span doesn't have it."""
     model = str(span.first(*_MODEL) or "")
-    used_in, used_out = _number(span.first(*_INPUT_TOKENS)), _number(span.first(*_OUTPUT_TOKENS))
+    used_in, used_out, cache_read, cache_write = _tokens(span)
     cost = _number(span.first(*_COST))
     if cost is None and model and used_in is not None and used_out is not None:
+        provider, host = (span.first(*keys) for keys in (_PROVIDER, ["server.address"]))
         cost = prices.cost_usd(
             model,
+            prices.provider_of(model, provider and str(provider), host and str(host)),
             input_tokens=int(used_in),
             output_tokens=int(used_out),
-            cache_read_tokens=int(_number(span.first(*_CACHE_READ)) or 0),
-            cache_write_tokens=int(_number(span.first(*_CACHE_WRITE)) or 0),
+            cache_read_tokens=int(cache_read),
+            cache_write_tokens=int(cache_write),
         )
-    replies = _messages(
-        span, "gen_ai.output.messages", "llm.output_messages.", "gen_ai.completion."
-    )
-    texts = [reply["content"] for reply in replies if reply["content"]]
-    requests = [call for reply in replies for call in reply["toolCalls"]]
     return {
-        "messages": _messages(
-            span, "gen_ai.input.messages", "llm.input_messages.", "gen_ai.prompt."
-        ),
-        "completion": {"output": texts[-1] if texts else None, "toolCalls": requests}
-        if replies
-        else None,
+        **_exchange(span),
         "model": model,
-        "tools": [{"name": name} for name in _offered_tools(span)],
+        "tools": [{"name": tool.get("name")} for tool in _offered_tools(span)],
         "usage": {"inputTokens": used_in, "outputTokens": used_out}
         if used_in or used_out
         else None,
         "cost": None if cost is None else {"totalCost": cost},
     }
+
+
+def agent_messages(span: Span) -> dict[str, Any] | None:
+    """Return what an agent's span says that it was asked and answered, if it says."""
+    has_own = span.first("gen_ai.input.messages", "gen_ai.output.messages") is not None
+    return _exchange(span, has_all_turns=True) if span.kind == "agent" and has_own else None
+
+
+def _exchange(span: Span, *, has_all_turns: bool = False) -> dict[str, Any]:
+    asked = _messages(span, "gen_ai.input.messages", "llm.input_messages.", "gen_ai.prompt.")
+    replies = _messages(
+        span, "gen_ai.output.messages", "llm.output_messages.", "gen_ai.completion."
+    )
+    replies = replies[-1:] if has_all_turns else replies
+    texts = [reply["content"] for reply in replies if reply["content"]]
+    requests = [call for reply in replies for call in reply["toolCalls"]]
+    completion = {"output": texts[-1] if texts else None, "toolCalls": requests}
+    return {"messages": asked, "completion": completion if replies else None}
+
+
+def _tokens(span: Span) -> tuple[float | None, float | None, float, float]:
+    """Return the tokens in, with the cached ones; those out; and those cached by read and write."""
+    used_in, used_out, read, written, total = (
+        _number(span.first(*keys))
+        for keys in (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHE_READ, _CACHE_WRITE, _TOTAL_TOKENS)
+    )
+    cached = (read or 0) + (written or 0)
+    # Some count only the uncached tokens as input.
+    if cached > (used_in or 0) or (total or 0) >= (used_in or 0) + (used_out or 0) + cached > 0:
+        used_in = (used_in or 0) + cached if cached else used_in
+    if (rest := (total or 0) - (used_in or 0) - (used_out or 0)) > 0:
+        # What is left is thinking, which is billed as output, unless the input is not given.
+        used_in, used_out = (
+            (rest, used_out) if used_in is None else (used_in, (used_out or 0) + rest)
+        )
+    return used_in, used_out, read or 0, written or 0
 
 
 def tool_name(span: Span) -> str:
@@ -117,8 +151,30 @@ def tool_args(span: Span) -> Any:
     return parsed(span.first(*_TOOL_ARGS))
 
 
-def tool_result(span: Span) -> Any:
-    return span.first(*_TOOL_RESULT)
+def tool_outcome(span: Span) -> tuple[Any, str | None]:
+    """Return a tool's result and its error. LangChain wraps either in a message."""
+    result = span.first(*_TOOL_RESULT)
+    for message in _objects([result]):
+        body = (_objects([message.get("data"), message.get("kwargs")]) or [message])[0]
+        if body.get("type") == "tool" and "tool_call_id" in body:
+            result = body.get("content")
+            if body.get("status") == "error":
+                return None, span.error or json_text.as_text(result)
+    return result, span.error
+
+
+def only_parameters(span: Span) -> dict[str, str]:
+    """Name the parameter of each tool that a model was offered, or asked for, with only one."""
+    replies = _exchange(span)["completion"] or {"toolCalls": []}
+    named = [(call["name"], call["arguments"]) for call in replies["toolCalls"]]
+    for tool in _offered_tools(span):
+        for schema in _objects([tool.get("parameters") or tool.get("input_schema")]):
+            named.append((tool.get("name"), schema.get("properties")))
+    return {
+        str(name): next(iter(keys))
+        for name, keys in named
+        if isinstance(keys, dict) and len(keys) == 1
+    }
 
 
 def parsed(value: Any) -> Any:
@@ -173,7 +229,11 @@ def _from_parts(role: Any, parts: list[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _from_flat(flat: dict[str, Any]) -> dict[str, Any]:
-    parts = (part.get("message_content.text") or "" for part in _indexed(flat, "contents."))
+    parts = (
+        part.get("message_content.text") or ""
+        for part in _indexed(flat, "contents.")
+        if part.get("message_content.type") not in ("reasoning", "thinking")
+    )
     calls = [
         {
             "name": call.get("tool_call.function.name") or call.get("name"),
@@ -185,11 +245,11 @@ def _from_flat(flat: dict[str, Any]) -> dict[str, Any]:
     return {"role": flat.get("role"), "content": content, "toolCalls": calls}
 
 
-def _offered_tools(span: Span) -> list[Any]:
+def _offered_tools(span: Span) -> list[Mapping[str, Any]]:
     schemas = [tool.get("tool.json_schema") for tool in _indexed(span.attributes, "llm.tools.")]
     definitions = [
         *_objects(span.first("gen_ai.tool.definitions")),
         *_objects(schemas),
         *_indexed(span.attributes, "llm.request.functions."),
     ]
-    return [(_objects([tool.get("function")]) or [tool])[0].get("name") for tool in definitions]
+    return [(_objects([tool.get("function")]) or [tool])[0] for tool in definitions]

@@ -22,22 +22,33 @@ class Converter:
     def __init__(self) -> None:
         self._held: dict[str, list[SpanEvent]] = {}
         self._started: set[str] = set()
+        self._only_parameters: dict[str, str] = {}
+
+    def learn(self, span: Span) -> None:
+        """Note the names of tools' arguments, as LangChain's span leaves out a lone one's."""
+        if span.kind == "llm":
+            self._only_parameters |= conventions.only_parameters(span)
 
     def start(self, span: Span, ancestors: Sequence[Span], thread_id: str) -> Iterator[SpanEvent]:
         """Optional. It makes a tool that never ends show as incomplete."""
         is_ready = span.kind == "tool" and conventions.tool_args(span) is not None
         if is_ready and not _repeats_a_tool(span, ancestors):
             self._started.add(span.span_id)
-            yield _tool_start(span, _thread(ancestors, thread_id))
+            yield _tool_start(span, self._tool_fields(span, _thread(ancestors, thread_id)))
 
     def end(self, span: Span, ancestors: Sequence[Span], thread_id: str) -> Iterator[SpanEvent]:
         thread_id = _thread(ancestors, thread_id)
         if span.kind == "tool" and not _repeats_a_tool(span, ancestors):
+            fields = self._tool_fields(span, thread_id)
             if span.span_id not in self._started:
-                yield _tool_start(span, thread_id)
+                yield _tool_start(span, fields)
             self._started.discard(span.span_id)
-            yield span, _tool_end(span, thread_id)
+            yield span, _tool_end(span, fields)
+        elif own := conventions.agent_messages(span):
+            if all(a.kind != "tool" and not conventions.agent_messages(a) for a in ancestors):
+                yield span, {"type": "agentMessages", **own, "threadId": thread_id, **_ending(span)}
         elif span.kind == "llm":
+            self.learn(span)
             # A framework and the SDK under it each make a span for the same call.
             calls = self._llm_calls(span, thread_id)
             outer = next((a for a in ancestors if a.kind != "other"), None)
@@ -45,6 +56,13 @@ class Converter:
                 self._held.setdefault(outer.span_id, []).extend(calls)
             else:
                 yield from calls
+
+    def _tool_fields(self, span: Span, thread_id: str) -> dict[str, Any]:
+        name, args = conventions.tool_name(span), conventions.tool_args(span)
+        parameter = self._only_parameters.get(name)
+        if parameter and args is not None and not isinstance(args, dict):
+            args = {parameter: args}
+        return {"toolName": name, "args": args, "threadId": thread_id}
 
     def _llm_calls(self, span: Span, thread_id: str) -> list[SpanEvent]:
         inner = self._held.pop(span.span_id, [])
@@ -82,24 +100,12 @@ def _ending(span: Span) -> dict[str, Any]:
     return {"timeTaken": (span.end_ns - span.start_ns) / 1e6, "timestamp": moment(span.end_ns)}
 
 
-def _tool_fields(span: Span, thread_id: str) -> dict[str, Any]:
-    return {
-        "toolName": conventions.tool_name(span),
-        "args": conventions.tool_args(span),
-        "threadId": thread_id,
-    }
+def _tool_start(span: Span, fields: dict[str, Any]) -> SpanEvent:
+    return span, {"type": "toolCallStart", **fields, "timestamp": moment(span.start_ns)}
 
 
-def _tool_start(span: Span, thread_id: str) -> SpanEvent:
-    return span, {
-        "type": "toolCallStart",
-        **_tool_fields(span, thread_id),
-        "timestamp": moment(span.start_ns),
-    }
-
-
-def _tool_end(span: Span, thread_id: str) -> dict[str, Any]:
-    if span.error is not None:
-        return error_event(span.error, "toolError") | _ending(span)
-    output = conventions.tool_result(span)
-    return {"type": "toolCall", **_tool_fields(span, thread_id), "output": output, **_ending(span)}
+def _tool_end(span: Span, fields: dict[str, Any]) -> dict[str, Any]:
+    output, error = conventions.tool_outcome(span)
+    if error is not None:
+        return error_event(error, "toolError") | _ending(span)
+    return {"type": "toolCall", **fields, "output": output, **_ending(span)}

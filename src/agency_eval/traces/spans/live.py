@@ -8,12 +8,14 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import msgspec
 from opentelemetry import trace as api
 from opentelemetry.sdk import trace as sdk
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from agency_eval.core.messages import warn
+from agency_eval.traces.repeats import Repeats, Report
 from agency_eval.traces.spans.conventions import Span
 from agency_eval.traces.spans.converter import Converter, SpanEvent
 
@@ -51,30 +53,43 @@ def _then(method: Callable[..., None], listen: Callable[[Any], None]) -> Callabl
     return both
 
 
+class _Open(msgspec.Struct):
+    """A running span. It may end on another thread, so it keeps the scope in which it started."""
+
+    live: Any
+    scope: Any
+    within_tool: str | None
+    """The `@tool` that was running as it started."""
+    tool_report: Report | None = None
+    is_repeat: bool = False
+
+
 class _Listener:
     def __init__(self, current_scope: Callable[[], Any]) -> None:
         self._current_scope = current_scope
         self._converter = Converter()
-        # A span may end on another thread, so it keeps the scope in which it started.
-        self._open: dict[int, tuple[Any, Any]] = {}
+        self._open: dict[int, _Open] = {}
 
     def on_start(self, live: Any) -> None:
         parent = self._open.get(live.parent.span_id) if live.parent else None
-        if scope := (parent[1] if parent else self._current_scope()):
-            self._open[live.context.span_id] = live, scope
-            _write(
-                scope, self._converter.start(_span(live), self._ancestors(live), scope.thread_id)
-            )
+        current = self._current_scope()
+        if scope := (parent.scope if parent else current):
+            scope.trace.repeats = scope.trace.repeats or Repeats()
+            opened = self._open[live.context.span_id] = _Open(live, scope, current and current.tool)
+            events = self._converter.start(_span(live), self._ancestors(live), scope.thread_id)
+            _write(opened, events, is_running=True)
 
     def on_end(self, live: Any) -> None:
         if opened := self._open.pop(live.context.span_id, None):
-            scope = opened[1]
-            _write(scope, self._converter.end(_span(live), self._ancestors(live), scope.thread_id))
+            span, thread_id = _span(live), opened.scope.thread_id
+            if opened.tool_report:
+                opened.tool_report.end_ns = span.end_ns
+            _write(opened, self._converter.end(span, self._ancestors(live), thread_id))
 
     def _ancestors(self, live: Any) -> list[Span]:
         ancestors = []
         while live.parent and (opened := self._open.get(live.parent.span_id)):
-            live = opened[0]
+            live = opened.live
             ancestors.append(_span(live))
         return ancestors
 
@@ -89,10 +104,22 @@ def _span(live: Any) -> Span:
         end_ns=live.end_time or live.start_time,
         attributes=live.attributes,
         error=(live.status.description or "failed") if failed else None,
+        source=live.instrumentation_scope.name if live.instrumentation_scope else "",
     )
 
 
-def _write(scope: Any, events: Iterable[SpanEvent]) -> None:
+def _write(opened: _Open, events: Iterable[SpanEvent], *, is_running: bool = False) -> None:
+    """Record a span's events, but no call that another source has reported."""
+    trace = opened.scope.trace
     for span, data in events:
-        for writer in scope.trace.writers:
-            writer.write(span.span_id, span.parent_id, data)
+        span_id = span.span_id
+        report = Report(span.source, span_id, span.start_ns, None if is_running else span.end_ns)
+        if data["type"] == "promptCompletion":
+            report.completion = data
+            span_id, data = trace.repeats.once(report)
+        elif data["type"] == "toolCallStart":
+            report.tool, opened.tool_report = data["toolName"], report
+            is_within = report.tool == opened.within_tool
+            opened.is_repeat = is_within or trace.repeats.original_of(report) is not None
+        for writer in () if opened.is_repeat else trace.writers:
+            writer.write(span_id, span.parent_id, data)

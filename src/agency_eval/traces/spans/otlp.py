@@ -63,7 +63,12 @@ class _Span(_Wire):
     status: _Status | None = None
 
 
+class _Named(_Wire):
+    name: str = ""
+
+
 class _Scope(_Wire):
+    scope: _Named | None = None
     spans: list[_Span] = []
 
 
@@ -88,7 +93,7 @@ def read_traces(path: StrPath) -> dict[str, list[Span]]:
         for resource in export.resource_spans + export.batches:
             for scope in resource.scope_spans + resource.instrumentation_library_spans:
                 for span in scope.spans:
-                    traces.setdefault(span.trace_id, {})[span.span_id] = _span(span)
+                    traces.setdefault(span.trace_id, {})[span.span_id] = _span(span, scope.scope)
     return {trace_id: list(spans.values()) for trace_id, spans in traces.items()}
 
 
@@ -107,7 +112,7 @@ def _exports(path: StrPath) -> Iterator[tuple[str, Any]]:
         )
 
 
-def _span(wire: _Span) -> Span:
+def _span(wire: _Span, scope: _Named | None) -> Span:
     failed = wire.status and wire.status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR")
     return Span(
         span_id=wire.span_id,
@@ -117,6 +122,7 @@ def _span(wire: _Span) -> Span:
         end_ns=max(wire.start_time_unix_nano, wire.end_time_unix_nano),
         attributes=_mapping(wire.attributes),
         error=(wire.status.message or "failed") if wire.status and failed else None,
+        source=scope.name if scope else "",
     )
 
 

@@ -6,8 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from agency_eval.core.folders import remove_tree
-from agency_eval.runs.project import SCRATCH_PREFIX
+from agency_eval.core.folders import SCRATCH_PREFIX, remove_tree
 
 SNAPSHOT = "snapshot"
 """Within it, the project as it was when the run started."""

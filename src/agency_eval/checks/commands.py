@@ -1,0 +1,86 @@
+"""Checks that run a command on what a trial left. Each runs once, and its result is kept."""
+
+import contextlib
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import msgspec
+
+from agency_eval.checks.check import Command, LeftFiles, MissingData, Subject
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import read_json, write_atomic
+from agency_eval.core.folders import all_files, folder_digest, remove_tree
+from agency_eval.core.secrets import without_secrets
+
+_OUTPUT_KEPT = 2000
+_NOT_FOUND = 127
+
+
+class _Outcome(msgspec.Struct, rename="camel"):
+    files_digest: str | None
+    problem: str | None
+
+
+def command(wanted: str | Command, subject: Subject) -> str | None:
+    """Return what the command made of this trial. It is run only if the check is trusted."""
+    wanted, left = Command(wanted) if isinstance(wanted, str) else wanted, subject.left_files()
+    key, outcomes = json_text.encode(wanted).decode(), dict[str, _Outcome]()
+    with contextlib.suppress(InputError):
+        outcomes = read_json(left.command_results, dict[str, _Outcome], "commands' results")
+    if not subject.is_trusted:
+        if key not in outcomes:
+            raise MissingData("a command that only a run names is not run; pass --inputs SUITE")
+        return outcomes[key].problem
+    digest = folder_digest(Path(wanted.files)) if wanted.files else None
+    if key not in outcomes or outcomes[key].files_digest != digest:
+        outcomes[key] = _Outcome(digest, _run(wanted, left))
+        with contextlib.suppress(InputError, OSError):  # The run may be read-only.
+            write_atomic(left.command_results, json_text.encode(outcomes, indent=2))
+    return outcomes[key].problem
+
+
+def _run(wanted: Command, left: LeftFiles) -> str | None:
+    import subprocess
+    import tempfile
+
+    with left.copy() as (folder, variables), tempfile.TemporaryFile() as output:
+        if wanted.files:
+            _lay_over(Path(wanted.files), folder)
+        process = subprocess.Popen(
+            ["sh", "-c", wanted.run],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            ending = f"exited with code {process.wait(wanted.timeout_sec)}"
+        except subprocess.TimeoutExpired:
+            ending = f"timed out after {wanted.timeout_sec:g} s"
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            exit_code = process.wait()
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 10 * _OUTPUT_KEPT))
+        said = without_secrets(output.read().decode(errors="replace")).replace(str(folder), ".")
+    problem = f"{ending}: {said.strip()[-_OUTPUT_KEPT:]}".removesuffix(": ")
+    if exit_code == _NOT_FOUND:
+        raise MissingData(problem)
+    return problem if exit_code else None
+
+
+def _lay_over(source: Path, target: Path) -> None:
+    """Copy files into `target`, in place of any file or link that the agent put in their way."""
+    for name in all_files(source):
+        path = target
+        for part in Path(name).parts[:-1]:
+            if (path := path / part).is_symlink() or not path.is_dir():
+                remove_tree(path)
+                path.mkdir()
+        remove_tree(target / name)
+        shutil.copy2(source / name, target / name)
