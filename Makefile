@@ -26,7 +26,7 @@ bench: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
 bench-local: .venv/installed-dev
-	$(BIN)/python -m benchmarks local_judge
+	$(BIN)/python -m benchmarks local_judge local_actions
 
 docs: .venv/installed-dev
 	$(BIN)/python -m tests.test_docs

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` prints one table. `local_judge` runs only when it is named."""
+"""`python -m benchmarks [NAME...]` prints one table. The `local_*` ones run only if named."""
 
 import importlib
 import sys

@@ -15,7 +15,7 @@ from agency_eval import calibrate
 from agency_eval.core.settings import Settings
 from agency_eval.judges.judge import Judge
 from agency_eval.judges.labels import load_labels
-from agency_eval.judges.prompts import PairPrompt
+from agency_eval.judges.prompts import PairPrompt, Showing
 from agency_eval.judges.samples import SIGN
 from agency_eval.models.local.model import DEFAULT_LOCAL_MODEL
 from benchmarks.harness import SHARED, Row
@@ -48,7 +48,7 @@ def score_row():
     async def credit():
         judge, total = Judge("local", Settings(), explain=False), 0
         async with judge.session:
-            for pair in random.Random(0).sample(load_labels(LABELS), 50):
+            for pair in random.Random(0).sample(load_labels(LABELS, "auto"), 50):
                 a, b = [
                     (await judge.ask(judge.score(pair.assignment, side, None))).score
                     for side in (pair.a, pair.b)
@@ -102,7 +102,8 @@ def plain_seconds(pairs):
     times = []
     for pair in pairs:
         started = time.perf_counter()
-        for first, second in ((pair.a, pair.b), (pair.b, pair.a), (pair.a, pair.b)):
+        a, b = Showing(pair.a.response), Showing(pair.b.response)
+        for first, second in ((a, b), (b, a), (a, b)):
             with torch.inference_mode():
                 model(
                     torch.tensor(
@@ -115,7 +116,7 @@ def plain_seconds(pairs):
 
 if __name__ == "__main__":
     # The first pair loads the model, and is not counted on either side.
-    sample = random.Random(0).sample(load_labels(LABELS), TIMED_PAIRS + 1)
+    sample = random.Random(0).sample(load_labels(LABELS, "auto"), TIMED_PAIRS + 1)
     _, *seconds = {"ours": our_seconds, "plain": plain_seconds}[sys.argv[1]](sample)
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(json.dumps([sum(seconds) / TIMED_PAIRS, peak_gb]))

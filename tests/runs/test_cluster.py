@@ -9,10 +9,11 @@ from pathlib import Path
 import distributed
 import pytest
 
-from agency_eval import InputError, ScriptedModel, run
+from agency_eval import InputError, ScriptedModel, compare, run
 from tests.conftest import AGENCY_EVAL
 from tests.support.cluster import Cluster
 from tests.support.files import is_gone, read, wait_until, write
+from tests.support.runs import commit_all
 
 
 @pytest.fixture(scope="module")
@@ -212,3 +213,12 @@ def test_a_simulated_user_is_played_at_home_for_trials_on_a_cluster(steady):
     run("agent.py", inputs, run_id="c", cluster=steady.address, user_model=model)
     said = [turn["content"] for turn in record("c", "b")["turns"]]
     assert said == ["b", "turn 1", "I heard turn 1", "turn 3"]
+
+
+def test_a_comparison_with_a_revision_runs_on_a_cluster(steady):
+    write("agent.py", "main = lambda task: 'right'")
+    commit_all()
+    write("agent.py", "main = lambda task: 'wrong' if task == 'b' else 'right'")
+    inputs = suite("a", "b", goal=None, checks=[{"contains": "right"}])
+    verdict = compare("agent.py", inputs, baseline="main", cluster=steady.address)
+    assert "it broke b, which A passed 4 times of 4" in verdict.decision.text

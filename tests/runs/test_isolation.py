@@ -279,3 +279,10 @@ def test_endless_printing_is_capped_and_marked():
     assert "timed out" in summary.inputs[0].error_message
     assert b"bytes are left out here" in Path("runs/r/inputs/q0/agent/stdout.txt").read_bytes()
     assert len(all_bytes("runs")) < 10_000_000
+
+
+def test_a_tracer_that_is_made_on_import_does_not_hang_the_forks():
+    write(
+        "agent.py", "from opentelemetry.sdk import trace\nkept = trace.TracerProvider()\nmain = str"
+    )
+    assert run("agent.py", suite("a", "b"), shared_imports=True).ok_count == 2

@@ -28,6 +28,7 @@ from agency_eval.agents.protocol import (
 )
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
+from agency_eval.core.files import is_inside
 from agency_eval.core.limits import MAX_PRINTED_BYTES, MEGABYTE
 from agency_eval.core.secrets import without_secrets
 from agency_eval.suites.inputs import Input
@@ -41,6 +42,16 @@ class CommandAgent(Agent, frozen=True, kw_only=True, tag="command"):
     script: int
     """Which word is the agent itself, for which an input's file never stands in."""
     stdin: Literal["task", "messages"] | None = None
+
+    def entry_file(self) -> str | None:
+        path = os.path.join(self.start_folder, self.words[self.script])
+        is_own = os.path.isfile(path) and is_inside(os.path.dirname(path), self.start_folder)
+        return (
+            os.path.realpath(path) if is_own and (self.script or not os.path.islink(path)) else None
+        )
+
+    def program(self) -> str | None:
+        return self.words[0]
 
     def check_input(self, item: Input) -> None:
         for turn in scripted_turns(item):
@@ -150,7 +161,7 @@ class _OpenCommand:
             if "-m" in agent.words[1:3]:  # So that `python -m agent` finds its module.
                 paths = (os.getcwd(), os.environ.get("PYTHONPATH"))
                 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-            environment.enter(surroundings)
+            environment.enter(surroundings, agent.program())
             environment.change_folder(surroundings.workdir)
             environment.point_at_statelog(turn.statelog)
             if agent.stdin:

@@ -10,18 +10,23 @@ from pathlib import Path
 
 
 @functools.cache
-def editable_folders() -> tuple[str, ...]:
-    """List the folders to import from, for this Python and for the project's own environments."""
-    on_path = shutil.which("python") or sys.executable
-    prefixes = (sys.prefix, Path(on_path).parent.parent, ".venv", "venv")
-    sites = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
-    sites += [site for prefix in prefixes for site in Path(prefix).glob("lib/*/site-packages")]
+def editable_folders(program: str | None = None) -> tuple[str, ...]:
+    """List the folders that the Pythons of `site_folders` import from."""
     folders: list[str] = []
-    for site in dict.fromkeys(site.absolute() for site in sites):
+    for site in site_folders(program):
         for file in [*site.glob("*.pth"), *site.glob("_*editable*.py")]:
             with contextlib.suppress(OSError):
                 folders += _folders_in(file)
     return tuple(dict.fromkeys(folders))
+
+
+def site_folders(program: str | None) -> list[Path]:
+    """List where packages are installed: for this Python, for `program`, and in the project."""
+    programs = filter(None, map(shutil.which, ("python", program or sys.executable)))
+    prefixes = (*(Path(found).parent.parent for found in programs), Path(".venv"), Path("venv"))
+    sites = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
+    sites += [site for prefix in prefixes for site in prefix.glob("lib/*/site-packages")]
+    return list(dict.fromkeys(site.absolute() for site in sites))
 
 
 def _folders_in(file: Path) -> list[str]:

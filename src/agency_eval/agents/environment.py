@@ -16,27 +16,29 @@ _AGENCY_CONFIG = "AGENCY_CONFIG_OVERRIDES"
 _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-def enter(surroundings: Surroundings) -> None:
+def enter(surroundings: Surroundings, program: str | None = None) -> None:
     """Give this process the trial's id, and the variables for its copy of the project."""
     os.environ[TRACE_ID_VARIABLE] = surroundings.trial_id
     if surroundings.project_copy is not None:
-        _point_at_copy(os.environ, surroundings.project_copy)
+        _point_at_copy(os.environ, surroundings.project_copy, program)
 
 
 def variables_within(project_copy: str) -> dict[str, str]:
     """Return the variables for a program that is to run in a copy of the project."""
     variables = dict(os.environ)
-    _point_at_copy(variables, project_copy)
+    _point_at_copy(variables, project_copy, None)
     return variables
 
 
-def _point_at_copy(variables: MutableMapping[str, str], project_copy: str) -> None:
+def _point_at_copy(
+    variables: MutableMapping[str, str], project_copy: str, program: str | None
+) -> None:
     for name in _GIT_VARIABLES:
         variables.pop(name, None)
     variables["GIT_CEILING_DIRECTORIES"] = os.path.dirname(project_copy)
     given = tuple(filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)))
     # An editable install leads Python to the project itself, unless its copy comes first.
-    installed = with_copies(editable_folders(), project_copy)
+    installed = with_copies(editable_folders(program), project_copy)
     copies = (folder for folder in installed if folder.startswith(project_copy))
     if folders := [*with_copies(given, project_copy), *copies]:
         variables["PYTHONPATH"] = os.pathsep.join(folders)

@@ -24,7 +24,7 @@ from agency_eval.agents.protocol import (
     timed_out,
 )
 from agency_eval.core import json_text
-from agency_eval.core.errors import InputError
+from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.python_files import import_root, split_reference
 from agency_eval.core.secrets import remember_secrets
 
@@ -40,6 +40,10 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
     function: str
     shares: Literal["all imports", "libraries", "our own", "nothing"] = "libraries"
     """What is imported once, before each trial's process is forked. With nothing, none is."""
+
+    def entry_file(self) -> str | None:
+        path = os.path.realpath(os.path.join(self.folder or "", self.target))
+        return path if self.target.endswith(".py") else None
 
     def prepare(self, surroundings: Surroundings) -> Prepared:
         function_process.warm_up()
@@ -79,6 +83,7 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
             project_copy=surroundings.project_copy,
             search_path=environment.with_copies(tuple(sys.path), surroundings.project_copy),
             is_probe=is_probe,
+            off_limits=self.off_limits,
         )
 
 
@@ -87,7 +92,7 @@ def function_agent(options: AgentOptions) -> FunctionAgent:
     if options.fresh_imports and options.shared_imports:
         raise InputError("--fresh-imports and --shared-imports are opposites. Drop one.")
     target, function = split_reference(options.agent or "")
-    folder, target = _find(target)
+    folder, target = _find(target, may_be_gone=options.revision is not None)
     # On macOS a forked process may crash in the system's own libraries.
     is_fresh = options.fresh_imports or sys.platform != "linux"
     return FunctionAgent(
@@ -101,7 +106,7 @@ def function_agent(options: AgentOptions) -> FunctionAgent:
     )
 
 
-def _find(target: str) -> tuple[str, str]:
+def _find(target: str, *, may_be_gone: bool) -> tuple[str, str]:
     """Return the folder to import from, and the file within it or the module's name."""
     path = Path(target).expanduser()
     if path.is_dir() and (path / "main.py").is_file():
@@ -111,7 +116,7 @@ def _find(target: str) -> tuple[str, str]:
             f"{target}: the Agency language is not supported here. Run it through the TypeScript "
             f"tool with --agent-cmd, as docs/agents.md shows."
         )
-    if path.is_file() and path.suffix == ".py":
+    if (path.is_file() or may_be_gone) and path.suffix == ".py":
         path = Path(os.path.abspath(path))
         return str(import_root(path)), str(path.relative_to(import_root(path)))
     if path.is_file():
@@ -145,8 +150,8 @@ class _OpenFunction:
         except (AgentFailed, TimeoutError) as error:
             cause = str(error) or f"it took over {IMPORT_SECONDS} s"
             raise AgentFailed(f"the agent can't be imported: {cause}. {advice}") from None
-        if loaded.error is not None:
-            raise AgentFailed(loaded.error)
+        if problem := loaded.trespass or loaded.error:
+            raise AgentFailed(problem)
         return loaded
 
     def send(self, turn: NextTurn) -> Response:
@@ -154,6 +159,8 @@ class _OpenFunction:
             ended = self._exchange(turn, TurnEnded, self._surroundings.timeout)
         except TimeoutError:
             raise timed_out(self._surroundings.timeout) from None
+        if ended.trespass is not None:
+            raise UnfinishedError(f"in the baseline: {ended.trespass}")
         if ended.unrecorded is not None:
             raise TrialUnfinished(f"the trace can't be written: {ended.unrecorded}")
         if ended.error is not None:

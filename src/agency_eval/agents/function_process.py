@@ -42,6 +42,7 @@ class Loading(msgspec.Struct, kw_only=True):
     search_path: list[str]
     is_probe: bool
     """Whether the process is only to report what the agent imports."""
+    off_limits: frozenset[str]
 
 
 class Loaded(msgspec.Struct):
@@ -50,6 +51,8 @@ class Loaded(msgspec.Struct):
     error: str | None = None
     secrets: set[str] = set()
     """The keys that are now in the process's environment, wherever the agent got them."""
+    trespass: str | None = None
+    """Set if the agent has loaded a file that is off limits."""
     libraries: list[preloading.Library] = []
     sources: list[str] = []
 
@@ -59,11 +62,13 @@ class TurnEnded(msgspec.Struct):
 
     error: str | None = None
     secrets: set[str] = set()
+    trespass: str | None = None
     unrecorded: str | None = None
     """Why the trace could not be written, as when the disk is full."""
 
 
 _loaded_for_all: list[Callable[..., Any]] = []
+_trespasses: list[str] = []
 
 
 def warm_up() -> None:
@@ -89,6 +94,11 @@ def serve(channel: socket.socket) -> NoReturn:
         if os.getpid() != process_id:  # The agent forked, and its child returned too.
             os._exit(0)
         message.secrets = secrets_among(os.environ)
+        for path in _trespasses[:1]:
+            message.trespass = (
+                f"it loaded today's {path}, which is not the revision's. Have the agent find its "
+                "files from `__file__` or the current folder, and not by an absolute path."
+            )
         channel.sendall(json_text.encode(message) + b"\n")
 
     try:
@@ -118,6 +128,8 @@ def _imports(watch: preloading.ImportWatch, loading: Loading) -> Loaded:
 
 
 def _load(loading: Loading) -> Callable[..., Any]:
+    if loading.off_limits:
+        _watch_for(loading.off_limits)
     environment.change_folder(loading.start_folder)
     sys.argv, sys.path[:] = [loading.target], loading.search_path
     watches = sum(isinstance(finder, preloading.ImportWatch) for finder in sys.meta_path)
@@ -139,6 +151,20 @@ def _load(loading: Loading) -> Callable[..., Any]:
         message = f"{place}: the agent can't be imported: {_describe(error)}. Fix that first."
         raise InputError(message.replace(loading.project_copy or "\0", "")) from None
     return _function_in(module, loading)
+
+
+def _watch_for(files: frozenset[str]) -> None:
+    """Note each of these files that is opened or imported from now on."""
+    names = {os.path.basename(file) for file in files}
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" or event == "exec":
+            path = getattr(arguments[0], "co_filename", arguments[0])
+            is_suspect = isinstance(path, str | os.PathLike) and os.path.basename(path) in names
+            if is_suspect and os.path.realpath(path) in files:
+                _trespasses.append(os.path.realpath(path))
+
+    sys.addaudithook(audit)
 
 
 def _function_in(module: Any, loading: Loading) -> Callable[..., Any]:

@@ -38,6 +38,8 @@ class AgentOptions(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=T
     params: dict[str, Any] = {}
     fresh_imports: bool = False
     shared_imports: bool = False
+    revision: str | None = None
+    """The git revision to take it from, in place of today's files."""
 
 
 class Surroundings(msgspec.Struct, kw_only=True):
@@ -104,6 +106,16 @@ class Agent(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     """Holds the agent's own files, if it has any here."""
     start_folder: str = ""
     """Where the user ran the command, and so what relative paths mean."""
+    off_limits: frozenset[str] = frozenset()
+    """Files of another version of it, which it must not load."""
+
+    def entry_file(self) -> str | None:
+        """Return the real path of the file that it starts from, if that is known."""
+        return None
+
+    def program(self) -> str | None:
+        """Return the program that runs it, if that is not this Python."""
+        return None
 
     def check_input(self, item: Input) -> None:
         """Raise InputError if this input can't be given to the agent."""

@@ -181,10 +181,14 @@ def _gate(
     failures = weighed.gate_failures()
     for name in rules.max_increase.keys() & rules.not_compared.keys():
         doubt = doubt or f"{name} can't be compared, as {rules.not_compared[name]}"
+    if (unsettled := weighed.breakage.unsettled) and not failures:
+        doubt = doubt or f"{unsettled[0].input_id} may be broken, and needs more trials"
     if incomplete and not doubt:
         # Fill each gap in the way that works most against the result.
         filled = [_filled(item, favours_b=bool(failures)) for item in inputs]
-        if bool(_Weighing(filled, rules).gate_failures()) != bool(failures):
+        other = _Weighing(filled, rules)
+        could_fail = other.gate_failures() or (other.breakage.unsettled and not failures)
+        if bool(could_fail) != bool(failures):
             doubt = f"{incomplete}, which could change the result"
     if doubt:
         return Gate(rules.fail_if, False, [doubt], could_not_tell=True)

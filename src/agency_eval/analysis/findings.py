@@ -120,7 +120,8 @@ class Findings:
 
         Under `--stop-early` the level must be known before any preference is.
         """
-        is_watched = self._rules.looks != "once"
+        has_preference = any(item.preferences for group in self._observations for item in group)
+        is_watched = self._rules.looks != "once" and has_preference
         least = [0.0] * is_watched + [
             _least_p(sample)
             for sample in self._overall
@@ -165,7 +166,8 @@ class Findings:
         self, sample: _Sample, level: float, is_tag: bool
     ) -> tuple[float, tuple[float, float]]:
         alpha, looks, differences = self._rules.alpha, self._rules.looks, sample.differences
-        if sample.name != PREFERENCE or looks == "once":
+        is_watched = sample.name in (PREFERENCE, PASSED if self._rules.watches_passed else None)
+        if looks == "once" or not is_watched:
             return _p_value(sample), _interval(sample, alpha)
         wins = int((differences < 0).sum()), int((differences > 0).sum())
         if looks == "until stopped":
@@ -174,6 +176,12 @@ class Findings:
         # No tag was watched, so at the end each gets the usual test.
         p_value = _p_value(sample) if is_tag else sequential.final_p_value(*wins, level)
         return p_value, _interval(sample, alpha)
+
+
+def mean_change(observation: list[MeasuredInput], name: str) -> float | None:
+    """Return one observation's change in a measure, or None unless both sides have it."""
+    a, b, count, *_ = _table([observation], name)[0]
+    return float(b - a) if count else None
 
 
 def _table(observations: list[list[MeasuredInput]], name: str) -> "Array":

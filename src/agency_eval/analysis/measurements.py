@@ -59,8 +59,15 @@ class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
     """Whether only B was given this task, so that there is nothing to compare it with."""
     a: list[MeasuredTrial]
     b: list[MeasuredTrial]
+    extra: list[tuple[MeasuredTrial, MeasuredTrial]] = []
+    """Trials of A and B that were run because of the earlier results, and so are in no finding."""
     preferences: list[Measurement] = []
     """For each pair of trials: 1 if B won, -1 if A did, and 0 for a tie."""
+
+    def all_trials(self) -> tuple[list[MeasuredTrial], list[MeasuredTrial]]:
+        """Return A's and B's trials that are not missing, the extra ones too."""
+        a, b = self.a + [pair[0] for pair in self.extra], self.b + [pair[1] for pair in self.extra]
+        return [t for t in a if t.status != "missing"], [t for t in b if t.status != "missing"]
 
 
 class Rules(Stored, kw_only=True):
@@ -77,3 +84,7 @@ class Rules(Stored, kw_only=True):
     """Why a measure can't be compared between these runs."""
     looks: Literal["once", "until stopped", "until the end"] = "once"
     """How the preferences were watched. `--stop-early` looks at them after every input."""
+    watches_passed: bool = False
+    """Whether passing was watched in the same way, as when the agents were stopped too."""
+    confirms: bool = False
+    """Whether each input that seemed broken was tried again, as `compare` does."""

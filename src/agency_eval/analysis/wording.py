@@ -92,7 +92,7 @@ def broken_inputs(breakage: Breakage, rules: Rules) -> list[Claim]:
     broken = breakage.broken
     names = listed([item.input_id for item in broken])
     what = names if len(broken) == 1 else f"{counted(len(broken), 'input')} ({names})"
-    passes = min(sum(trial.status != "missing" for trial in item.a) for item in broken)
+    passes = min(len(item.all_trials()[0]) for item in broken)
     if breakage.rule == "over the allowance":
         why = f"and --allow-regressions is {rules.allow_regressions}"
     elif breakage.rule == "one trial":
@@ -105,6 +105,9 @@ def broken_inputs(breakage: Breakage, rules: Rules) -> list[Claim]:
 
 def unconfirmed(breakage: Breakage) -> str:
     """Word the broken inputs that chance could explain, and how to settle the matter."""
+    if breakage.unsettled:
+        names = listed([item.input_id for item in breakage.unsettled])
+        return f"Unconfirmed: {names} broke, but on too few trials to rule out chance."
     settled = {found.input_id for found in breakage.critical}
     broken = [item for item in breakage.broken if item.input_id not in settled]
     if breakage.are_confirmed or not broken:

@@ -2,18 +2,26 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from agency_eval.analysis import sequential, wins
+from agency_eval.analysis import wins
 from agency_eval.analysis.decision import analyse, preference_level
-from agency_eval.analysis.measurements import MeasuredInput, Measurement, Missing, Rules
+from agency_eval.analysis.measurements import PREFERENCE, MeasuredInput, Measurement, Missing, Rules
+from agency_eval.analysis.watching import Watch
 from agency_eval.api.driver import Job
-from agency_eval.api.measuring import NOT_RECORDED, SeenTrial, measure_trial, measure_trials
+from agency_eval.api.measuring import (
+    NOT_RECORDED,
+    SeenTrial,
+    measure_stored,
+    measure_trial,
+    measure_trials,
+)
 from agency_eval.api.pairing import (
     PairedInput,
     TrialPair,
+    are_one_comparison,
     assign_judge,
     incomparable_measures,
     input_ids,
@@ -37,71 +45,49 @@ from agency_eval.runs.reading import Run, Trial
 from agency_eval.suites.inputs import Input, same_task
 
 
-class _Compared(msgspec.Struct):
+class ComparedInput(msgspec.Struct):
+    """One input of both runs, measured."""
+
     paired: PairedInput
     tags: list[str]
     is_new: bool
     has_measures: bool
     """Whether it has a check or a metric."""
+    extra: list[tuple[SeenTrial, SeenTrial]] = []
 
 
 class Comparison(Job[SuiteVerdict]):
-    """Measures every trial of two runs at once, and then has the judge see the pairs."""
+    """Measures the inputs of two runs, and concludes from those that it has."""
 
-    def __init__(
-        self,
-        runs: tuple[Run, Run],
-        current_suite: Mapping[str, Input],
-        model: str | Model | None,
-        settings: Settings,
-        rules: Rules,
-    ) -> None:
-        self._runs, self._settings, self._rules = runs, settings, rules
-        rules.not_compared = incomparable_measures(runs)
-        ids = input_ids(runs, current_suite)
-        self._inputs = [self._measure(input_id, current_suite.get(input_id)) for input_id in ids]
-        self._forget_unrecorded_costs()
-        to_judge = [entry.paired for entry in self._inputs if entry.paired.pairs]
-        trials = (trial for entry in self._inputs for trial in entry.paired.a + entry.paired.b)
-        statements = [statement for trial in trials for statement in trial.statements]
-        warn_if_few_pair(runs)
-        if to_judge or statements:
-            self.judges = [judge := Judge(model, settings)]
-            self.first_batches = batches_for(judge, statements)
-        if not to_judge:
-            self._rules.looks = "once"
-            self._require_something_to_decide()
-            return
-        is_watched = rules.looks != "once"
-        if settings.position_bias == "none" and (is_watched or rules.fail_if):
-            raise InputError(
-                "--stop-early and --fail-if need a conclusion, and --position-bias none can't tell "
-                "a lead from the judge's bias. Use --position-bias swap."
-            )
-        assign_judge(judge, to_judge, samples=2 if is_watched else None)
-        batches: dict[str, list[TrialPair]] = {}
-        # Sorted, so that the driver's order doesn't depend on which run is A.
-        for paired in sorted(to_judge, key=lambda paired: paired.input_id):
-            key = paired.observation if is_watched else paired.input_id
-            batches.setdefault(key, []).extend(paired.pairs)
-        self.batches = list(batches.values())
-        if is_watched:
-            level = functools.cache(lambda: preference_level(self._measurements(), rules))
-            self.stop_rule = _Watch(level, rules, settings.confidence_threshold)
+    def __init__(self, settings: Settings, rules: Rules) -> None:
+        self.settings, self.rules = settings, rules
+        self.inputs: dict[str, ComparedInput] = {}
+
+    def use(self, runs: tuple[Run, Run]) -> None:
+        """Name the runs to compare."""
+        self.runs = runs
+        self.rules.not_compared = incomparable_measures(runs)
+        self.rules.confirms = are_one_comparison(runs)
 
     def conclude(self) -> SuiteVerdict:
-        settings, rules = self._settings, msgspec.structs.replace(self._rules)
+        settings, rules = self.settings, msgspec.structs.replace(self.rules)
         threshold = settings.confidence_threshold
-        verdicts = [entry.paired.verdict(threshold) for entry in self._inputs]
+        self._forget_unrecorded_costs()
+        verdicts = [entry.paired.verdict(threshold) for entry in self.inputs.values()]
         judged = [verdict for verdict in verdicts if isinstance(verdict, InputVerdict)]
         not_counted = [verdict for verdict in verdicts if isinstance(verdict, NotCounted)]
-        if rules.looks != "once" and all(entry.reason != "not reached" for entry in not_counted):
+        pairings = [run.pairing for run in self.runs if run.pairing]
+        if any(pairing.left_out for pairing in pairings) or (self.stopped_early and pairings):
+            # Which inputs were run depends on their results, and only this test allows for that.
+            rules.looks, rules.watches_passed = "until stopped", True
+        elif rules.looks != "once" and all(entry.reason != "not reached" for entry in not_counted):
             rules.looks = "until the end"
         if settings.position_bias == "none":
             why = "with --position-bias none, a lead may be only the judge's bias"
             rules.not_compared = rules.not_compared | {"preference": why}
-        measurements = self._measurements()
+        measurements = self.measurements()
         analysis = analyse(measurements, rules)
+        unsettled = [found for found in analysis.regressions if not found.confirmed]
         counts = Counter(verdict.counted_as(threshold) for verdict in judged)
         session = self.judges[0].session if self.judges else None
         verdict = SuiteVerdict(
@@ -110,7 +96,7 @@ class Comparison(Job[SuiteVerdict]):
             measures=analysis.measures,
             by_tag=analysis.by_tag,
             policy=Policy(
-                settings.samples if rules.looks == "once" else 2,
+                settings.samples if self.rules.looks == "once" else 2,
                 threshold,
                 settings.margin_threshold,
                 settings.position_bias,
@@ -121,7 +107,8 @@ class Comparison(Job[SuiteVerdict]):
             winner=None,
             judge=session.model.name if session else None,
             usage=session.usage if session else Usage(),
-            complete=not analysis.unseen,
+            notes=pairings[0].notes if rules.confirms else [],
+            complete=not analysis.unseen and not (rules.confirms and unsettled),
             stopped=session.stopped if session and not self.stopped_early else None,
             gate=analysis.gate,
             regressions=analysis.regressions,
@@ -142,21 +129,22 @@ class Comparison(Job[SuiteVerdict]):
             verdict.conclusion = wins.conclude_wins(evidence.wins_a, evidence.wins_b, rules)
         return verdict
 
-    def _measure(self, input_id: str, current: Input | None) -> _Compared:
-        run_a, run_b = self._runs
+    def measure(self, input_id: str, current: Input | None, *, with_extra: bool) -> ComparedInput:
+        """Measure every trial of one input. `current` is its version in the user's suite."""
+        run_a, run_b = self.runs
         item = current or merged_input(stored_versions(input_id, (run_b, run_a)))
         if current is None:
             _require_functions(item)
-            _require_commands(item, stored_versions(input_id, self._runs))
-        self._rules.metrics |= {metric.name: metric.better for metric in item.metrics}
+            _require_commands(item, stored_versions(input_id, self.runs))
+        self.rules.metrics |= {metric.name: metric.better for metric in item.metrics}
         a, b = (
-            measure_trials(run, item, is_trusted=bool(current), show=self._settings.show)
-            for run in self._runs
+            measure_trials(run, item, is_trusted=bool(current), show=self.settings.show)
+            for run in self.runs
         )
-        paired = pair_input(input_id, self._runs, (a, b), current)
+        paired = pair_input(input_id, self.runs, (a, b), current)
         has_it = [
             input_id in run.inputs and same_task(run.inputs[input_id].input, item)
-            for run in self._runs
+            for run in self.runs
         ]
         if input_id in run_b.inputs and not has_it[1]:
             stale = Trial("missing", error="its task or its files have changed since this run")
@@ -165,47 +153,51 @@ class Comparison(Job[SuiteVerdict]):
         if not has_it[0]:
             absent = Trial("missing", error="it is not in this run")
             paired.a = [] if is_new else [measure_trial(absent, item, is_trusted=True)]
-        return _Compared(paired, item.tags, is_new, bool(item.checks or item.metrics))
+        entry = ComparedInput(paired, item.tags, is_new, bool(item.checks or item.metrics))
+        if with_extra and all(has_it):
+            numbers = sorted(set.intersection(*(run.extra_trials(input_id) for run in self.runs)))
+            entry.extra = [self.measure_extra(item, n, is_trusted=bool(current)) for n in numbers]
+        return entry
+
+    def measure_extra(
+        self, item: Input, number: int, *, is_trusted: bool
+    ) -> tuple[SeenTrial, SeenTrial]:
+        """Measure a pair of trials that was run to confirm or clear an input."""
+        item, show = msgspec.structs.replace(item, metrics=[]), self.settings.show
+        a, b = (measure_stored(run, item, number, is_trusted, show) for run in self.runs)
+        return a, b
 
     def _forget_unrecorded_costs(self) -> None:
         """Take costs of zero as unknown if neither run recorded any LLM call at all."""
-        trials = [trial for entry in self._inputs for trial in entry.paired.a + entry.paired.b]
+        trials = [
+            trial for entry in self.inputs.values() for trial in entry.paired.a + entry.paired.b
+        ]
         if not any(trial.has_llm_calls for trial in trials):
             unknown = {name: NOT_RECORDED for name, r in RESOURCES.items() if r.is_from_llm_calls}
             for trial in trials:
                 if trial.measured.values:
                     trial.measured.values |= unknown
 
-    def _require_something_to_decide(self) -> None:
-        """Refuse runs that have nothing to be measured by, on which any gate would pass."""
-        for entry in self._inputs:
-            a, b = ({t.side.status for t in side} for side in (entry.paired.a, entry.paired.b))
-            is_compared = a - {"missing"} and b - {"missing"}
-            is_measured = entry.has_measures or self._rules.max_increase or "failed" in a | b
-            if is_compared and is_measured:
-                return
-        if not analyse(self._measurements(), self._rules).regressions:
-            raise nothing_to_compare((entry.paired for entry in self._inputs), self._runs)
+    def measurements(self) -> list[MeasuredInput]:
+        return list(map(self.measured, self.inputs.values()))
 
-    def _measurements(self) -> list[MeasuredInput]:
-        return [
-            MeasuredInput(
-                input_id=entry.paired.input_id,
-                observation=entry.paired.observation,
-                tags=entry.tags,
-                is_new=entry.is_new,
-                a=[trial.measured for trial in entry.paired.a],
-                b=[trial.measured for trial in entry.paired.b],
-                preferences=[] if entry.is_new else self._preferences(entry.paired),
-            )
-            for entry in self._inputs
-        ]
+    def measured(self, entry: ComparedInput) -> MeasuredInput:
+        return MeasuredInput(
+            input_id=entry.paired.input_id,
+            observation=entry.paired.observation,
+            tags=entry.tags,
+            is_new=entry.is_new,
+            a=[trial.measured for trial in entry.paired.a],
+            b=[trial.measured for trial in entry.paired.b],
+            extra=[(a.measured, b.measured) for a, b in entry.extra],
+            preferences=[] if entry.is_new else self._preferences(entry.paired),
+        )
 
     def _preferences(self, paired: PairedInput) -> list[Measurement]:
         if paired.problem:
             return [Missing(str(paired.problem))] if paired.has_goal else []
         return [
-            pair.preference(self._settings.confidence_threshold)
+            pair.preference(self.settings.confidence_threshold)
             for pair in paired.pairs
             if not (self.stopped_early and not pair.is_counted)
         ]
@@ -213,7 +205,7 @@ class Comparison(Job[SuiteVerdict]):
     def _totals(self, index: int) -> RunTotals:
         trials = [
             trial
-            for entry in self._inputs
+            for entry in self.inputs.values()
             if _has_trials(entry.paired.a) and _has_trials(entry.paired.b)
             for trial in (entry.paired.a, entry.paired.b)[index]
             if trial.side.status != "missing"
@@ -222,9 +214,11 @@ class Comparison(Job[SuiteVerdict]):
         with_calls = [trial for trial in trials if trial.has_llm_calls]
         recorded = [trial for trial in trials if trial.side.path]
         return RunTotals(
-            path=self._runs[index].path,
-            name=self._runs[index].name,
-            inputs=sum(_has_trials(e.paired.a) and _has_trials(e.paired.b) for e in self._inputs),
+            path=self.runs[index].path,
+            name=self.runs[index].name,
+            inputs=sum(
+                _has_trials(e.paired.a) and _has_trials(e.paired.b) for e in self.inputs.values()
+            ),
             failures=sum(trial.side.status == "failed" for trial in trials),
             checks=len(checks),
             checks_passed=sum(result.status == "passed" for result in checks),
@@ -235,34 +229,77 @@ class Comparison(Job[SuiteVerdict]):
         )
 
 
-class _Watch:
-    """The rule of `--stop-early`: stop once a side is better, or B is shown to be as good."""
+def stored_comparison(
+    runs: tuple[Run, Run],
+    current_suite: Mapping[str, Input],
+    model: str | Model | None,
+    settings: Settings,
+    rules: Rules,
+) -> Comparison:
+    """Make the job that measures every trial of two runs at once, and then asks the judge."""
+    job = Comparison(settings, rules)
+    job.use(runs)
+    for input_id in input_ids(runs, current_suite):
+        current = current_suite.get(input_id)
+        job.inputs[input_id] = job.measure(input_id, current, with_extra=rules.confirms)
+    entries = job.inputs.values()
+    to_judge = [entry.paired for entry in entries if entry.paired.pairs]
+    trials = (t for e in entries for side in (e.paired.a, e.paired.b, *e.extra) for t in side)
+    statements = [statement for trial in trials for statement in trial.statements]
+    warn_if_few_pair(runs)
+    if to_judge or statements:
+        job.judges = [Judge(model, settings)]
+        job.first_batches = batches_for(job.judges[0], statements)
+    if not to_judge:
+        rules.looks = "once"
+        _require_something_to_decide(job)
+        return job
+    require_a_conclusion(settings, rules)
+    is_watched = rules.looks != "once"
+    assign_judge(job.judges[0], to_judge, samples=2 if is_watched else None)
+    batches: dict[str, list[TrialPair]] = {}
+    # Sorted, so that the driver's order doesn't depend on which run is A.
+    for paired in sorted(to_judge, key=lambda paired: paired.input_id):
+        key = paired.observation if is_watched else paired.input_id
+        batches.setdefault(key, []).extend(paired.pairs)
+    job.batches = list(batches.values())
+    job.stop_rule = _PreferenceWatch(job) if is_watched else None
+    return job
 
-    def __init__(self, level: Callable[[], float], rules: Rules, confidence_threshold: int) -> None:
-        """`level` is asked for once every check is made, as it depends on them."""
-        self._level, self._rules, self._threshold = level, rules, confidence_threshold
-        self._wins = [0, 0]
-        self._net_wins: Counter[float] = Counter()
+
+def require_a_conclusion(settings: Settings, rules: Rules) -> None:
+    """Refuse to stop early or to gate on a preference that may be only the judge's bias."""
+    if settings.position_bias == "none" and (rules.looks != "once" or rules.fail_if):
+        raise InputError(
+            "--stop-early and --fail-if need a conclusion, and --position-bias none can't tell "
+            "a lead from the judge's bias. Use --position-bias swap."
+        )
+
+
+class _PreferenceWatch(Watch):
+    """The driver's stop rule for stored runs, of which only the preference is still unknown."""
+
+    def __init__(self, job: Comparison) -> None:
+        level = functools.cache(lambda: preference_level(job.measurements(), job.rules))
+        super().__init__([PREFERENCE], level, job.rules)
+        self._threshold = job.settings.confidence_threshold
 
     def is_met_after(self, batch: Sequence[TrialPair]) -> bool:
         found = (pair.preference(self._threshold) for pair in batch)
         if values := [value for value in found if not isinstance(value, Missing)]:
-            net = sum(values) / len(values)
-            self._net_wins[net] += 1
-            self._wins[net > 0] += net != 0
-        return sequential.p_value(*self._wins) < self._level() or self._is_as_good(self._net_wins)
+            self.see(PREFERENCE, sum(values) / len(values))
+        return self.is_met()
 
-    def could_be_met_within(self, batches: int) -> bool:
-        wins_a, wins_b = self._wins
-        return sequential.could_decide_within(
-            batches, wins_a, wins_b, self._level()
-        ) or self._is_as_good(self._net_wins + Counter({1.0: batches}))
 
-    def _is_as_good(self, net_wins: Counter[float]) -> bool:
-        tolerance = self._rules.tolerance
-        return tolerance is not None and sequential.rules_out(
-            net_wins, -tolerance / 100, self._rules.alpha
-        )
+def _require_something_to_decide(job: Comparison) -> None:
+    """Refuse runs that have nothing to be measured by, on which any gate would pass."""
+    for entry in job.inputs.values():
+        a, b = ({t.side.status for t in side} for side in (entry.paired.a, entry.paired.b))
+        is_compared = a - {"missing"} and b - {"missing"}
+        if is_compared and (entry.has_measures or job.rules.max_increase or "failed" in a | b):
+            return
+    if not analyse(job.measurements(), job.rules).regressions:
+        raise nothing_to_compare((entry.paired for entry in job.inputs.values()), job.runs)
 
 
 def _require_functions(item: Input) -> None:

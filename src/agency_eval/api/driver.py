@@ -29,7 +29,7 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=msgspec.Struct, covariant=True)
 
 # Under a stop rule, how many batches may be under way that may turn out not to be needed.
-_SPECULATIVE_BATCHES = 8
+SPECULATIVE_BATCHES = 8
 
 
 class Item(Protocol):
@@ -68,12 +68,15 @@ class Job(ABC, Generic[R]):
 
     out: StrPath | None = None
     on_progress: Progress | None = None
+    bar: Callable[..., None] | None = None
+    """The command line's progress, which also takes a label."""
     judges: Sequence[Judge] = ()
     first_batches: Sequence[Batch] = ()
     """These are all asked before any of `batches`, whatever the stop rule says."""
     batches: Sequence[Batch] = ()
     stop_rule: StopRule | None = None
     seed = 0
+    advice = " Run the command again to go on."
 
     stopped_early = False
     """Set by the driver if the stop rule was met."""
@@ -84,6 +87,25 @@ class Job(ABC, Generic[R]):
     def judged_nothing(self) -> bool:
         """Whether the judge was needed, and gave no answer."""
         return not (self.has_answers or self.stopped_early) and any(_items_to_judge(self))
+
+    @property
+    def has_result(self) -> bool:
+        """Whether an interrupted job has anything worth saving."""
+        return not self.judged_nothing
+
+    async def work(self) -> None:
+        """Ask the questions, and count their answers."""
+        if self.first_batches:
+            await _Asking(self, self.first_batches, None).run()
+        await _Asking(self, self.batches, self.stop_rule).run()
+
+    async def estimate(self) -> Usage:
+        """Add up the calls that `work` would make, without sending any."""
+        for item in _items_to_judge(self):
+            for question in item.questions():
+                question.judge.estimate(question)
+            await asyncio.sleep(0)  # So that Ctrl-C can get in.
+        return sum((judge.session.usage for judge in self.judges), Usage())
 
     @abstractmethod
     def conclude(self) -> R:
@@ -130,7 +152,7 @@ def estimate(command: Callable[P, object], *args: P.args, **kwargs: P.kwargs) ->
     """Count what a judging command would spend. It calls no model and writes nothing.
 
     Args:
-        command: `judge`, `score`, `rank` or `calibrate`, or the async twin of one.
+        command: One that can call a judge, such as `compare` or `judge`, or its async twin.
         args, kwargs: What that would be called with.
 
     Example:
@@ -144,28 +166,21 @@ def estimate(command: Callable[P, object], *args: P.args, **kwargs: P.kwargs) ->
 
 
 async def _size_of(job: Job[Any]) -> Usage:
-    """Add up the calls that a job plans, without sending any."""
     async with _sessions(job):
-        for item in _items_to_judge(job):
-            for question in item.questions():
-                question.judge.estimate(question)
-            await asyncio.sleep(0)  # So that Ctrl-C can get in.
-    return sum((judge.session.usage for judge in job.judges), Usage())
+        return await job.estimate()
 
 
 async def drive_async(job: Job[R]) -> R:
     """Ask a job's questions, and save its result. If it is interrupted, save what it has."""
     try:
         async with _sessions(job):
-            if job.first_batches:
-                await _Asking(job, job.first_batches, None).run()
-            await _Asking(job, job.batches, job.stop_rule).run()
+            await job.work()
     except asyncio.CancelledError:
         for judge in job.judges:
             judge.session.stopped = "interrupted"
-        if job.out is not None and not job.judged_nothing:
+        if job.out is not None and job.has_result and job.may_write(job.out):
             write_json(job.out, job.conclude())
-            notice(f"What was finished is in {job.out}. Run the command again to go on.")
+            notice(f"What was finished is in {job.out}.{job.advice}")
         raise
     for judge in job.judges:
         judge.check_scale()
@@ -232,7 +247,7 @@ class _Asking:
         if rule is None:
             # Twice the calls in flight, so that batches that wait to retry leave no place empty.
             return under_way < 2 * self._concurrency
-        is_needed = under_way < _SPECULATIVE_BATCHES or not rule.could_be_met_within(under_way)
+        is_needed = under_way < SPECULATIVE_BATCHES or not rule.could_be_met_within(under_way)
         return under_way < self._concurrency and is_needed
 
     async def _ask(self, index: int) -> None:
@@ -258,12 +273,10 @@ class _Asking:
     def _count(self, index: int, answers: list[list[Any]] | None) -> None:
         if answers is None:
             return
-        for item, found in zip(self._queue[index], answers, strict=True):
-            item.count(found)
-            self._job.has_answers |= any(not isinstance(answer, CallError) for answer in found)
+        _count(self._job, self._queue[index], answers)
         self._counted += 1
-        if self._job.on_progress:
-            self._job.on_progress(self._counted, len(self._queue))
+        for report in filter(None, (self._job.on_progress, self._job.bar)):
+            report(self._counted, len(self._queue))
 
     def _count_free_batches(self) -> None:
         """Count as large a share of these as of the rest, or every crash would weigh too much."""
@@ -271,6 +284,18 @@ class _Asking:
         for batch in self._free[: round(share * len(self._free))]:
             for item in batch:
                 item.count([])
+
+
+async def ask_now(job: Job[Any], batch: Batch) -> None:
+    """Ask and count one batch, for a job that finds its batches as it goes."""
+    if (answers := await _answers(batch)) is not None:
+        _count(job, batch, answers)
+
+
+def _count(job: Job[Any], batch: Batch, answers: list[list[Any]]) -> None:
+    for item, found in zip(batch, answers, strict=True):
+        item.count(found)
+        job.has_answers |= any(not isinstance(answer, CallError) for answer in found)
 
 
 def _items_to_judge(job: Job[Any]) -> Iterator[Item]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Unpack, get_args
 
 from agency_eval.analysis.measurements import FailIf, Rules
-from agency_eval.api.comparison import Comparison
+from agency_eval.api.comparison import stored_comparison
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.api.measuring import load_current_suite, measure_trial
 from agency_eval.api.pairing import TrialPair
@@ -90,7 +90,7 @@ def judge(
     job: Job[PairVerdict | SuiteVerdict]
     if are_runs:
         runs = Run(a), Run(b)
-        job = Comparison(runs, load_current_suite(inputs, runs), judge, settings, rules)
+        job = stored_comparison(runs, load_current_suite(inputs, runs), judge, settings, rules)
     else:
         job = _PairJob(a, b, goal or "", Judge(judge, settings))
     job.out, job.seed, job.on_progress = out, seed, on_progress
@@ -101,7 +101,7 @@ judge_async = async_twin(judge)
 
 
 def make_rules(
-    stop_early: bool,
+    stop_early: bool | None,
     fail_if: FailIf | None,
     tolerance: float | None,
     max_increase: Mapping[str, float] | None,

@@ -104,16 +104,15 @@ def statements_of(
 
 def measure_trials(run: Run, item: Input, *, is_trusted: bool, show: Show) -> list[SeenTrial]:
     """Measure every trial that a run has of an input."""
-    return [
-        measure_trial(
-            trial,
-            item,
-            is_trusted=is_trusted,
-            show=show,
-            reload=functools.partial(run.trial, item.id, trial.number),
-        )
-        for trial in run.trials(item.id)
-    ]
+    if (stored := run.inputs.get(item.id)) is None:
+        return [measure_stored(run, item, 1, is_trusted, show)]
+    return [measure_stored(run, item, n, is_trusted, show) for n in sorted(stored.trials)]
+
+
+def measure_stored(run: Run, item: Input, number: int, is_trusted: bool, show: Show) -> SeenTrial:
+    """Measure one trial of a run."""
+    reload = functools.partial(run.trial, item.id, number)
+    return measure_trial(reload(), item, is_trusted=is_trusted, show=show, reload=reload)
 
 
 def check_trial(
@@ -145,6 +144,8 @@ def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
     run = Run(source)
     current_suite = load_current_suite(suite, [run])
     for input_id in run.inputs | dict(current_suite):
+        if input_id in run.left_out:
+            continue
         current, stored = current_suite.get(input_id), run.inputs.get(input_id)
         if current and stored and not same_task(stored.input, current):
             trials = [Trial("missing", error="its task or its files have changed since this run")]

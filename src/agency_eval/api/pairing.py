@@ -146,9 +146,12 @@ def input_ids(runs: Sequence[Run], current_suite: Mapping[str, Input]) -> list[s
     return [
         input_id
         for input_id in ids
-        if not current_suite
-        or input_id in current_suite
-        or all(input_id in run.inputs for run in runs)
+        if not any(input_id in run.left_out for run in runs)
+        and (
+            not current_suite
+            or input_id in current_suite
+            or all(input_id in run.inputs for run in runs)
+        )
     ]
 
 
@@ -235,8 +238,16 @@ def _is_imported(run: Run) -> bool:
     return "inputsSource" in run.provenance and "agent" not in run.provenance
 
 
+def are_one_comparison(runs: tuple[Run, Run]) -> bool:
+    """Say whether `compare` made these two runs together, as its A and its B."""
+    a, b = (run.pairing for run in runs)
+    return a is not None and a == b and runs[0].run_id == f"{a.id}-a" != runs[1].run_id
+
+
 def incomparable_measures(runs: Sequence[Run]) -> dict[str, str]:
     """Say why a measure can't be compared between these runs, for each that can't."""
+    if reusing := [run.name for run in runs if run.has_reused_trials]:
+        return {"durationMs": f"{reusing[0]} has trials that were run at another time"}
     parallel = [run.provenance.get("parallel") for run in runs]
     settings = [" then ".join(map(str, p)) if isinstance(p, list) else "unknown" for p in parallel]
     if len(set(settings)) == 1 and " then " not in settings[0]:

@@ -1,6 +1,5 @@
 """`agency eval run`."""
 
-import asyncio
 import contextlib
 import itertools
 import os
@@ -18,6 +17,7 @@ from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import Model
 from agency_eval.runs import layout
 from agency_eval.runs.layout import RunSummary
+from agency_eval.runs.places import Places
 from agency_eval.runs.plan import Invocation, Plan, new_plan, resumed_plan
 from agency_eval.runs.runner import Runner, advising_to_resume, unfinished_error
 from agency_eval.runs.writing import Ending
@@ -100,6 +100,10 @@ async def run_async(
     """
     asked = invocation(agent, inputs, user_model, options)
     plan = (resumed_plan if resume or retry_failed else new_plan)(asked, runs_dir, run_id)
+    if pairing := plan.config.pairing:
+        raise InputError(
+            f"{plan.root}: is a side of a comparison. Use `compare --resume {pairing.id}`."
+        )
     plan.config.continue_on_error = continue_on_error
     user = None
     if any(item.user for item in plan.config.inputs):
@@ -158,7 +162,7 @@ def simulated_user(
 
 
 async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], None]) -> None:
-    config, has_room = plan.config, asyncio.Event()
+    config, places = plan.config, Places(runner.executor.capacity)
     numbers = range(1, (config.trials or 1) + 1)
     progress = RunProgress(len(config.inputs) * len(numbers))
     earlier = set(runner.endings)
@@ -171,7 +175,7 @@ async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], N
             progress.count(ended)
         progress.running -= 1
         report(progress)
-        has_room.set()
+        places.release()
 
     async with task_group() as group:
         # Every first trial comes first, so that a run that is cut short covers the suite.
@@ -179,12 +183,7 @@ async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], N
             # A kill may have come between a trial and its commands.
             if (item.id, number) in earlier and not any(check.command for check in item.checks):
                 continue
-            while progress.running >= await runner.executor.capacity():
-                # The timeout lets a cluster's capacity grow while every trial is still running.
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(1):
-                        await has_room.wait()
-                has_room.clear()
+            await places.take()
             if progress.failed > failed_before and not config.continue_on_error:
                 break
             progress.running += 1

@@ -19,7 +19,7 @@ from agency_eval.results.verdicts import SuiteVerdict
 @options.suite_option
 @options.sampling_options
 @options.threshold_option
-@click.option("--margin-threshold", type=int, help="The lead in wins to exceed.  [default: 0]")
+@options.margin_option
 @options.decision_options
 @options.judge_option
 @options.model_options

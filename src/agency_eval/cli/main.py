@@ -14,6 +14,7 @@ from agency_eval.core.messages import notice
 
 # A command is the function `command` in the module named here, imported only when it is used.
 COMMANDS = {
+    "compare": ("compare", "Run an agent beside its baseline, and decide."),
     "run": ("run", "Run an agent over a suite."),
     "judge": ("judge", "Compare two records or two runs."),
     "extract": ("extract", "Turn a statelog into an eval record."),

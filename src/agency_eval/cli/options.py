@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -19,7 +20,7 @@ def _several(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-def _key_values(
+def key_values(
     _context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any] | None:
     options = {}
@@ -67,7 +68,7 @@ model_options = _several(
         "judge_options",
         metavar="KEY=VALUE",
         multiple=True,
-        callback=_key_values,
+        callback=key_values,
         help="A parameter for the judge's service, such as temperature=0. May be repeated.",
     ),
     click.option("--judge-instructions", metavar="FILE", help="Your own rules for the judge."),
@@ -113,6 +114,10 @@ sampling_options = _several(
     ),
 )
 
+margin_option = click.option(
+    "--margin-threshold", type=int, help="The lead in wins to exceed.  [default: 0]"
+)
+
 threshold_option = click.option(
     "--confidence-threshold",
     type=int,
@@ -123,7 +128,7 @@ threshold_option = click.option(
 def _percentages(
     context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any] | None:
-    return _key_values(context, option, tuple(pair.removesuffix("%") for pair in pairs))
+    return key_values(context, option, tuple(pair.removesuffix("%") for pair in pairs))
 
 
 decision_options = _several(
@@ -150,7 +155,7 @@ decision_options = _several(
         metavar="N",
         help="B is worse if more than N inputs broke, whatever chance could explain.",
     ),
-    click.option("--stop-early", is_flag=True, help="Stop judging as soon as the answer is known."),
+    click.option("--stop-early", is_flag=True, help="Stop as soon as the answer is known."),
     click.option("--seed", type=int, default=0, show_default=True, help="For the inputs' order."),
 )
 
@@ -192,7 +197,7 @@ agent_options = _several(
         "params",
         metavar="KEY=VALUE",
         multiple=True,
-        callback=_key_values,
+        callback=key_values,
         help="A keyword for the function, or {KEY} in the command or the body. May be repeated.",
     ),
     click.option("--fresh-imports", is_flag=True, help="Start a new Python for each trial."),
@@ -207,6 +212,10 @@ run_options = _several(
     click.option(
         "--inputs", metavar="SUITE", help="A .json, .jsonl, .yaml or .csv file, or a directory."
     ),
+    click.option(
+        "--goal", metavar="TEXT", help="Run one input, with this as its task and its goal."
+    ),
+    click.option("--no-grade", is_flag=True, help="Allow inputs with no goal or checks."),
     click.option(
         "--only", metavar="ID_OR_TAG", multiple=True, help="Run only these inputs. May be repeated."
     ),
@@ -246,3 +255,10 @@ run_options = _several(
         "--cluster", metavar="ADDRESS", help="Run trials on this Dask scheduler's workers."
     ),
 )
+
+
+def run_to_make_or_resume(resume: str | None, run_id: str | None) -> dict[str, Any]:
+    """Turn `--resume [ID]` and `--run-id` into the keywords of `run` and `compare`."""
+    if resume and run_id and resume != run_id:
+        raise InputError("--resume and --run-id name different runs. Give one id.")
+    return {"run_id": resume or run_id, "resume": resume is not None}

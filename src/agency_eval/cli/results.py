@@ -35,7 +35,7 @@ def run_command(
         say(estimate_text(size_of(job)))
         return None
     had_out = job.out is not None and os.path.isfile(job.out)
-    with progress_bar() as job.on_progress:
+    with progress_bar() as job.bar:
         result = drive(job)
     _present(job, result, reports, had_out, rows_shown)
     return result

@@ -31,13 +31,11 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 @click.command("run")
 @options.agent_options
 @options.run_options
-@click.option("--goal", metavar="TEXT", help="Run one input, with this as its task and its goal.")
 @click.option(
     "--continue-on-error/--no-continue-on-error",
     default=True,
     help="Go on after a failure, or start no more trials and exit 2.",
 )
-@click.option("--no-grade", is_flag=True, help="Allow inputs with no goal or checks.")
 @click.option("--retry-failed", is_flag=True, help="Resume, and also run the failed trials again.")
 @click.option("--max-calls", type=int, help="The most calls for the simulated user.")
 @click.option("--max-cost", type=float, metavar="USD", help="The most for the simulated user.")
@@ -49,11 +47,9 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 @_unsupported("--strict", _COMPILE_TIME, is_flag=True)
 def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
     """Run an agent over a suite, with each trial kept apart from the project and the others."""
-    if resume and run_id and resume != run_id:
-        raise InputError("--resume and --run-id name different runs. Give one id.")
+    flags |= options.run_to_make_or_resume(resume, run_id)
     with progress_bar() as bar:
-        show = bar and (lambda now: bar(now.done, now.total, _label(now)))
-        summary = run(run_id=resume or run_id, resume=resume is not None, on_progress=show, **flags)
+        summary = run(on_progress=lambda now: bar(now.done, now.total, _label(now)), **flags)
     ok_trials = sum(row.status == "success" for row in summary.trials)
     has_stopped = ok_trials < len(summary.trials) and not flags["continue_on_error"]
     say(_summary_text(summary, "stopped" if has_stopped else "completed"))

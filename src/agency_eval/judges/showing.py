@@ -70,8 +70,17 @@ def shown_of(
 def name_what_is_sent(sides: Iterable[Shown]) -> None:
     """Tell the user if more than final responses is to go to the judge."""
     if extras := {extra for side in sides for extra in side.extras}:
-        named = ", ".join(extra for extra in (TURNS, CALLS, FILES) if extra in extras)
-        notice(f"Besides final responses, it is sent: {named}. To send less, use --show answer.")
+        _name_extras(", ".join(extra for extra in (TURNS, CALLS, FILES) if extra in extras))
+
+
+def name_what_may_be_sent(show: Show) -> None:
+    """Tell the user what will go to the judge, before there is any trial to look at."""
+    if show == "auto":
+        _name_extras(f"any {TURNS}, {CALLS}, and {FILES}")
+
+
+def _name_extras(named: str) -> None:
+    notice(f"Besides final responses, it is sent: {named}. To send less, use --show answer.")
 
 
 def look_the_same(a: Shown, b: Shown) -> bool | None:

@@ -1,4 +1,4 @@
-"""A job's limits on calls and cost, which count the calls in flight."""
+"""A job's limits on calls and cost, which count the calls and the trials in flight."""
 
 import asyncio
 
@@ -10,22 +10,17 @@ class Budget:
         self.max_calls = max_calls
         self.max_cost = max_cost
         self._calls = 0
-        self._spent = 0.0
+        self.spent = 0.0
         self._highest_cost = 0.0
+        self._highest_trial: float | None = None
+        self._is_probing = False
         self._held: list[float] = []
         self._settled = asyncio.Event()
 
     async def reserve(self, worst_case: float) -> float:
         """Hold the most that a call can cost, waiting for others to settle if that may free it."""
         hold = max(worst_case, self._highest_cost)
-        while self.max_cost is not None and self._spent + sum(self._held) + hold > self.max_cost:
-            if not self._held:
-                raise StopError(
-                    f"--max-cost {self.max_cost:g} is reached: ${self._spent:.4f} is spent and a "
-                    f"call can cost ${hold:.4f}. Raise it and run the command again to go on."
-                )
-            self._settled.clear()
-            await self._settled.wait()
+        await self._wait_for_room(hold, "call")
         if self.max_calls is not None and self._calls >= self.max_calls:
             raise StopError(
                 f"--max-calls {self.max_calls} is reached. Run the command again to go on."
@@ -36,7 +31,35 @@ class Budget:
 
     def settle(self, hold: float, cost: float | None) -> None:
         """Replace what was held for a call by its cost, or charge it all if that is unknown."""
-        self._held.remove(hold)
-        self._spent += hold if cost is None else cost
         self._highest_cost = max(self._highest_cost, cost or 0)
+        self._charge(hold, hold if cost is None else cost)
+
+    async def reserve_trial(self) -> float:
+        """Hold the highest cost of a trial so far. Until one is known, trials go one at a time."""
+        while self.max_cost is not None and self._highest_trial is None and self._is_probing:
+            self._settled.clear()
+            await self._settled.wait()
+        await self._wait_for_room(hold := self._highest_trial or 0, "trial")
+        self._is_probing = True
+        self._held.append(hold)
+        return hold
+
+    def settle_trial(self, hold: float, cost: float) -> None:
+        """Replace what was held for a trial by its recorded cost."""
+        self._highest_trial = max(self._highest_trial or 0, cost)
+        self._charge(hold, cost)
+
+    async def _wait_for_room(self, hold: float, what: str) -> None:
+        while self.max_cost is not None and self.spent + sum(self._held) + hold > self.max_cost:
+            if not self._held:
+                raise StopError(
+                    f"--max-cost {self.max_cost:g} is reached: ${self.spent:.4f} is spent and a "
+                    f"{what} can cost ${hold:.4f}. Raise it and run the command again to go on."
+                )
+            self._settled.clear()
+            await self._settled.wait()
+
+    def _charge(self, hold: float, cost: float) -> None:
+        self._held.remove(hold)
+        self.spent += cost
         self._settled.set()

@@ -120,9 +120,9 @@ class _LogReader:
 
     def finished_steps(self) -> list[Step]:
         """Return the steps. Marked values are turns only if they alternate, and no others are."""
-        roles = [mark.role for mark in self._marks]
-        has_turns = sum(isinstance(step, Turn) for step in self.steps) > len(roles)
-        if not has_turns and ("assistant", "user") in itertools.pairwise(roles):
+        roles = [role for role, _ in itertools.groupby(mark.role for mark in self._marks)]
+        has_turns = sum(isinstance(step, Turn) for step in self.steps) > len(self._marks)
+        if not has_turns and len(roles) > 3:
             return self.steps
         marks = set(map(id, self._marks))
         return [step for step in self.steps if id(step) not in marks]

@@ -4,6 +4,7 @@ import msgspec
 
 from agency_eval.core.messages import confidence_level, counted, dollars
 from agency_eval.models.protocol import Usage
+from agency_eval.results.verdicts import CompareEstimate
 
 
 class Table(msgspec.Struct):
@@ -48,8 +49,14 @@ def spend_text(judge: str, usage: Usage) -> str:
 
 
 def estimate_text(usage: Usage) -> str:
+    trials = ""
+    if isinstance(usage, CompareEstimate):
+        trials = (
+            f"{counted(usage.trials, 'trial')}, and up to {usage.extra_trials_for_a_split} more "
+            "for each input that B may have broken. For the judge, "
+        )
     return (
-        f"Dry run: up to {counted(usage.calls, 'call')}, "
+        f"Dry run: {trials}up to {counted(usage.calls, 'call')}, "
         f"{usage.cached_calls:,} more from the cache, "
         f"about {usage.input_tokens + usage.output_tokens:,} tokens, cost "
         f"{'' if usage.cost_usd is None else 'about '}{dollars(usage.cost_usd)}. No call was made."

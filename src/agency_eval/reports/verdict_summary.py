@@ -59,14 +59,27 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
     return Summary(
         title=f"{runs[0].name} (A) against {runs[1].name} (B)" if runs else "A against B",
         lead=lead,
-        warnings=_warnings(verdict),
+        warnings=[*verdict.notes, *_warnings(verdict)],
         tables=[table for table in tables if table.rows],
         gate=_gate_text(verdict),
         gate_passed=bool(verdict.gate and verdict.gate.passed),
-        spend=[words.spend_text(verdict.judge, verdict.usage)]
-        if verdict.judge and verdict.usage
-        else [],
+        spend=list(_spend(verdict)),
     )
+
+
+def _spend(verdict: SuiteVerdict) -> Iterator[str]:
+    if spend := verdict.spend:
+        parts = [f"Ran {counted(spend.trials, 'trial')}"]
+        if spend.extra_trials:
+            parts.append(f"{spend.extra_trials:,} of them to confirm or clear an input")
+        if spend.reused_trials:
+            parts.append(f"and reused {spend.reused_trials:,}")
+        costs = {"cost": spend.agent_cost_usd, "simulated user": spend.user_cost_usd}
+        parts += [f"{name} {dollars(cost)}" for name, cost in costs.items() if cost is not None]
+        fixed = f" Fixed trials would need {spend.fixed_trials:,} to confirm as much."
+        yield ", ".join(parts) + "." + fixed * (spend.fixed_trials > spend.trials)
+    if verdict.judge and verdict.usage:
+        yield words.spend_text(verdict.judge, verdict.usage)
 
 
 def _findings(verdict: SuiteVerdict) -> list[Table]:

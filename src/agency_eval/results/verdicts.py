@@ -121,6 +121,27 @@ class RunTotals(Stored, kw_only=True):
     duration_ms: float | None
 
 
+class Spend(Stored, kw_only=True):
+    """The trials that `compare` ran on both sides together, and their recorded cost."""
+
+    trials: int
+    extra_trials: int
+    """Those among them that were run to confirm or clear an input."""
+    reused_trials: int
+    fixed_trials: int
+    """How many it would take to confirm an input with the same number for each."""
+    agent_cost_usd: float | None
+    user_cost_usd: float | None
+
+
+class CompareEstimate(Usage, kw_only=True):
+    """What `compare` would spend: its judge's usage, and its agents' trials."""
+
+    trials: int
+    extra_trials_for_a_split: int
+    """The most that it adds for each input on which A passes and B fails."""
+
+
 class SuiteVerdict(Stored, kw_only=True):
     """What `judge` returns for two runs. A verdict that Agency wrote lacks the optional fields."""
 
@@ -137,6 +158,9 @@ class SuiteVerdict(Stored, kw_only=True):
     """The side that won more inputs. None without a goal, or if the judge gave no verdict."""
     judge: str | None = None
     usage: Usage | None = None
+    spend: Spend | UnsetType = UNSET
+    notes: list[str] = []
+    """What `compare` had to say of the two sides."""
     complete: bool = True
     stopped: str | None = None
     """Why the job ended before its time, if it did."""

@@ -35,6 +35,21 @@ def workdir(trial: int) -> str:
     return "workdir" if trial == 1 else f"trials/{trial}/workdir"
 
 
+class Pairing(msgspec.Struct, rename="camel", kw_only=True):
+    """What both runs of one `compare` store of it."""
+
+    id: str
+    trials: int
+    """Any trial past these was run to confirm or clear an input."""
+    baseline: dict[str, Any] = {}
+    reuse: str | None = None
+    options: dict[str, Any] = {}
+    """The flags of `judge` that it was given."""
+    left_out: list[str] = []
+    """The inputs that stopping early made unnecessary."""
+    notes: list[str] = []
+
+
 class Config(msgspec.Struct, rename="camel", kw_only=True):
     run_id: str
     agent_label: str
@@ -44,6 +59,9 @@ class Config(msgspec.Struct, rename="camel", kw_only=True):
     trials: int | None = None
     """How many each input is to have. None for an import, where they may differ."""
     provenance: dict[str, Any] = {}
+    pairing: Pairing | None = None
+    reused: list[tuple[str, int]] = []
+    """The trials that were taken from an earlier run, by input and number."""
 
 
 class SummaryRow(msgspec.Struct, rename="camel", omit_defaults=True):

@@ -3,9 +3,11 @@
 import os
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from agency_eval.agents.editable import editable_folders
 from agency_eval.agents.kinds import NAMING_OPTIONS, make_agent
 from agency_eval.agents.protocol import Agent, AgentOptions
 from agency_eval.agents.url import stored_header, stored_url
@@ -27,6 +29,7 @@ from agency_eval.runs import layout
 from agency_eval.runs.layout import Config
 from agency_eval.runs.project import Project, Survey
 from agency_eval.runs.provenance import Watch, git_state
+from agency_eval.runs.revision import Revision
 from agency_eval.runs.writing import check_unused
 from agency_eval.suites.forms import suite_paths
 from agency_eval.suites.inputs import Input, digest, is_portable
@@ -62,6 +65,7 @@ class Plan(msgspec.Struct, kw_only=True):
     project: Project | None
     """What is copied for the trials. None if they work in `workdir` itself, or in no folder."""
     watch: Watch
+    revision: Revision | None = None
     is_resumed: bool = False
 
 
@@ -145,9 +149,20 @@ def _plan(asked: Invocation, root: Path) -> Plan:
     project = None
     if agent.needs_process and asked.cwd is None:
         workdirs = {item.files or os.curdir for item in inputs if not item.files_digest}
-        project = Survey(hidden, asked.link).project(list(workdirs), agent.folder, agent.label)
-    watch = Watch(agent, project, hidden)  # It reads the .env files, whose keys are then known.
-    stored = _stored(asked)
+        project = Survey(hidden, asked.link).project(
+            list(workdirs), agent.folder, agent.label, _import_folders(agent)
+        )
+    revision = None
+    if asked.revision is not None:
+        if project is None:
+            raise InputError(
+                "--baseline needs a copy of the project for A, so not --cwd or --agent-url. "
+                "Drop that, or name A with --baseline-agent."
+            )
+        revision = Revision(asked.revision, agent.folder or os.curdir, hidden)
+        asked = msgspec.structs.replace(asked, revision=revision.commit)  # A branch may move.
+    watch = Watch(agent, project, hidden, is_fixed=bool(revision))
+    stored = _stored(asked)  # After the watch has read the .env files, whose keys are then known.
     label = stored.agent_cmd or agent.label
     config = Config(
         run_id=root.name,
@@ -161,7 +176,9 @@ def _plan(asked: Invocation, root: Path) -> Plan:
             "agent": {"entry" if asked.agent else "command": label},
             "invocation": stored,
             "params": stored.params,
-            "git": git_state(agent.folder or os.curdir),
+            "git": {"commit": revision.commit, "clean": True}
+            if revision
+            else git_state(agent.folder or os.curdir),
         },
     )
     workdir = os.path.realpath(asked.cwd or os.curdir)
@@ -173,7 +190,13 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         workdir=workdir,
         project=project,
         watch=watch,
+        revision=revision,
     )
+
+
+def _import_folders(agent: Agent) -> list[str]:
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return [*filter(None, given), *editable_folders(agent.program())]
 
 
 def _stored(asked: Invocation) -> Invocation:
@@ -184,7 +207,7 @@ def _stored(asked: Invocation) -> Invocation:
         agent_url=asked.agent_url and stored_url(asked.agent_url),
         agent_headers=list(map(stored_header, asked.agent_headers)),
     )
-    return json_text.decode_as(secret_remover(known_secrets())(json_text.encode(safe)), Invocation)
+    return msgspec.convert(without_keys(safe), Invocation)
 
 
 def _inputs(asked: Invocation) -> list[Input]:
@@ -234,13 +257,27 @@ def _check_folders(asked: Invocation, agent: Agent, inputs: list[Input]) -> None
         )
 
 
-def _change(stored: Config, before: Invocation, plan: Plan) -> str | None:
+def without_keys(options: msgspec.Struct) -> dict[str, Any]:
+    """Return options as plain values that may be stored."""
+    return json_text.decode_as(
+        secret_remover(known_secrets())(json_text.encode(options)), dict[str, Any]
+    )
+
+
+def differing_option(label: str | None, before: Invocation, plan: Plan) -> str | None:
+    """Say how the options of a stored run made another agent than the plan's, if they did."""
     now = _stored(plan.asked)
-    if stored.agent_label != plan.config.agent_label:
-        return f"its agent was {stored.agent_label}"
+    if label != plan.config.agent_label:
+        return f"its agent was {label}"
     for name in ("params", "agent_stdin", "agent_body", "agent_output", "user_model", "cwd"):
         if getattr(before, name) != getattr(now, name):
             return f"{_flag(name)} was {getattr(before, name) or 'not given'}"
+    return None
+
+
+def _change(stored: Config, before: Invocation, plan: Plan) -> str | None:
+    if problem := differing_option(stored.agent_label, before, plan):
+        return problem
     if _suite_digest(stored) != _suite_digest(plan.config):
         return "the suite has changed"
     return plan.watch.change_since(stored.provenance)

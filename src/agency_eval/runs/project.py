@@ -76,7 +76,13 @@ class Survey:
         self._trees: list[str] = []
         self._room = _NEIGHBOUR_FILES, _NEIGHBOUR_BYTES
 
-    def project(self, workdirs: list[str], agent_folder: str | None, command: str) -> Project:
+    def project(
+        self,
+        workdirs: list[str],
+        agent_folder: str | None,
+        command: str,
+        import_folders: Iterable[str] = (),
+    ) -> Project:
         """List the working directories, the agent's folder, and what they may reach by `..`.
 
         With no working directory, every input has files of its own, and the agent needs only
@@ -88,8 +94,15 @@ class Survey:
         here = os.path.realpath(os.curdir)
         for path in (os.path.realpath(agent_folder or here), here):
             self._add_if_small(path)
-        for path in self._neighbours(here, command):
-            self._add_if_small(path)
+        homes = dict.fromkeys((here, os.path.realpath(agent_folder or here)))
+        repositories = {home: git(home, "rev-parse", "--show-toplevel") for home in homes}
+        # Before the room goes to what the agent may not need.
+        for path in map(os.path.realpath, import_folders):
+            if any(root and is_inside(path, root) for root in repositories.values()):
+                self._add_if_small(path)
+        for home, repository in repositories.items():
+            for path in self._neighbours(home, repository, command):
+                self._add_if_small(path)
         return self._project
 
     def _add_whole(self, folder: str) -> None:
@@ -157,9 +170,8 @@ class Survey:
             return True
         return os.path.isdir(path) and holds_runs(Path(path))
 
-    def _neighbours(self, here: str, command: str) -> Iterator[str]:
+    def _neighbours(self, here: str, repository: str | None, command: str) -> Iterator[str]:
         """Yield the rest of the repository, or without one what the agent's code names nearby."""
-        repository = git(here, "rev-parse", "--show-toplevel")
         words: set[str] | None = None
         for level, parent in enumerate(map(str, Path(here).parents)):
             is_in_repository = repository is not None and is_inside(parent, repository)

@@ -32,8 +32,11 @@ def git_state(folder: StrPath) -> dict[str, Any] | None:
 class Watch:
     """The files and the variables that must stay as they are for a run to be resumed."""
 
-    def __init__(self, agent: Agent, project: Project | None, hidden: list[Path]) -> None:
-        self._agent, self._project = agent, project
+    def __init__(
+        self, agent: Agent, project: Project | None, hidden: list[Path], *, is_fixed: bool
+    ) -> None:
+        """The files of an agent that `is_fixed` come from a commit, and so can't change."""
+        self._agent, self._project, self._is_fixed = agent, project, is_fixed
         self._hidden = {os.path.realpath(path) for path in hidden}
         self._folder = agent.folder or ""
         nearby = [Path(folder, ".env") for folder in (os.curdir, agent.folder) if folder]
@@ -57,11 +60,11 @@ class Watch:
             files |= self._project.files.keys() & self._files_in(os.curdir)
         names = sorted(os.path.relpath(file, os.path.realpath(self._folder)) for file in files)
         closure = [{"file": name, "sha256": self._digest(name)} for name in names]
-        return {"closure": closure, "variables": self._variables(names)}
+        return {"closure": [] if self._is_fixed else closure, "variables": self._variables(names)}
 
     def change_since(self, provenance: dict[str, Any]) -> str | None:
         """Say what has changed since a run stored its description, if anything has."""
-        if not self._folder:
+        if not self._folder or self._is_fixed:
             return None
         stored = provenance.get("agent", {})
         before = {entry["file"]: entry["sha256"] for entry in stored.get("closure", [])}
@@ -80,6 +83,14 @@ class Watch:
         if differing := {name for name, _ in stored.get("variables", now).items() ^ now.items()}:
             return f"a variable that the agent reads has changed ({listed(sorted(differing), 5)})"
         return None
+
+    def changed_variables(self, provenance: dict[str, Any]) -> list[str]:
+        """List the variables that were set for a run's agent, and are now otherwise."""
+        stored, values = provenance.get("agent", {}).get("variables", {}), self._values()
+        return [name for name, old in stored.items() if old != _short_digest(values.get(name))]
+
+    def _values(self) -> dict[str, str | None]:
+        return self._from_files | dict(os.environ)
 
     def _files_in(self, folder: str) -> set[str]:
         root = Path(folder).resolve()
@@ -100,13 +111,17 @@ class Watch:
         files = (os.path.join(self._folder, name) for name in names)
         texts = [self._agent.label, *code_texts(files)]
         mentioned = {name for text in texts for name in re.findall(_MENTION, text)}
-        values = self._from_files | dict(os.environ)
+        values = self._values()
         return {
-            name: hashlib.sha256(os.fsencode(value)).hexdigest()[:16]
+            name: _short_digest(value)
             for name in sorted(mentioned.difference(_SHELL_VARIABLES))
             if (value := values.get(name)) is not None
             and not (is_secret_name(name) or secrets_among({name: value}))
         }
+
+
+def _short_digest(value: str | None) -> str:
+    return "" if value is None else hashlib.sha256(os.fsencode(value)).hexdigest()[:16]
 
 
 def _is_our_output(file: StrPath) -> bool:

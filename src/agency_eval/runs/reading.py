@@ -102,10 +102,14 @@ class _Listed(msgspec.Struct):
     id: str
 
 
-class _Config(msgspec.Struct):
+class _Config(msgspec.Struct, rename="camel"):
     inputs: list[_Listed]
     trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] | None = None
     provenance: dict[str, Any] = {}
+    run_id: Any = None
+    agent_label: Any = None
+    pairing: layout.Pairing | None = None
+    reused: list[Any] = []
 
 
 class _StoredInput(Input, kw_only=True):
@@ -155,7 +159,11 @@ class Run:
         self.name = os.path.basename(os.path.abspath(path))
         self.inputs: dict[str, StoredInput] = {}
         self.provenance: dict[str, Any] = {}
-        self._extracts = False
+        self.run_id = self.label = None
+        self.pairing: layout.Pairing | None = None
+        self.left_out: set[str] = set()
+        """The inputs that `compare` stopped before, which are no part of the run."""
+        self.has_reused_trials = self._extracts = False
         if self._file(self.path, "tasks") and not self._file(self.path, layout.INPUTS):
             raise InputError(
                 f"{path}: a run in layout A (Agency 0.4, with tasks/) is not supported. "
@@ -179,16 +187,29 @@ class Run:
 
     def trial(self, input_id: str, number: int) -> Trial:
         """Read one trial, with its transcript."""
-        return self._trial(self.inputs.get(input_id), number)
-
-    def trial_in(self, item: Input, folder_name: str, number: int) -> Trial:
-        """Read a trial that may have finished since the run was opened."""
-        folder = os.path.join(self.path, layout.INPUTS, folder_name)
-        return self._trial(StoredInput(item, folder, {number: StoredTrial()}), number)
-
-    def _trial(self, stored: StoredInput | None, number: int) -> Trial:
-        if stored is None or (entry := stored.trials.get(number)) is None:
+        stored = self.inputs.get(input_id)
+        unplanned = StoredTrial() if self.pairing else None
+        entry = stored.trials.get(number, unplanned) if stored else None
+        if stored is None or entry is None:
             return Trial("missing", error="it is not in this run", number=number)
+        return self._trial(stored, entry, number)
+
+    def extra_trials(self, input_id: str) -> set[int]:
+        """Return the numbers of the finished trials that were run to confirm or clear an input."""
+        stored = self.inputs.get(input_id)
+        folder = stored and stored.folder and self.pairing and self._file(stored.folder, "trials")
+        names = os.listdir(folder) if isinstance(folder, str) else ()
+        later = {int(name) for name in names if name.isdecimal()} - set(
+            stored.trials if stored else ()
+        )
+        return {number for number in later if self.trial(input_id, number).status != "missing"}
+
+    def reopen(self, item: Input, folder_name: str) -> None:
+        """Take in an input whose trials may have finished since the run was opened."""
+        stored = self.inputs[item.id]
+        stored.input, stored.folder = item, os.path.join(self.path, layout.INPUTS, folder_name)
+
+    def _trial(self, stored: StoredInput, entry: StoredTrial, number: int) -> Trial:
         # Layout B keeps an input's only trial in the input's own folder.
         folder = entry.folder or (
             stored.folder
@@ -228,8 +249,16 @@ class Run:
     def _read_inputs(self) -> None:
         summary = self._index(layout.SUMMARY, _Summary) or _Summary([])
         config = self._index(layout.CONFIG, _Config) or _Config([])
-        self.provenance = config.provenance
+        self.provenance, self.run_id, self.label = (
+            config.provenance,
+            config.run_id,
+            config.agent_label,
+        )
+        self.pairing, self.has_reused_trials = config.pairing, bool(config.reused)
         rows = summary.inputs + summary.later_trials
+        if config.pairing:
+            self.left_out = set(config.pairing.left_out)
+            rows = [row for row in rows if row.trial <= config.pairing.trials]
         found = {stored.input.id: stored for stored in self._input_folders()}
         planned = [item.id for item in config.inputs]
         if set(planned) - found.keys() and (whole := self._index(layout.CONFIG, _WholeConfig)):
@@ -244,6 +273,8 @@ class Run:
             has_failed = row.status != "success" and not row.no_response
             failure = row.error_message or "failed" if has_failed else None
             self.inputs[row.input_id].trials[row.trial] = StoredTrial(None, failure, True)
+        for input_id in self.left_out:
+            self.inputs.pop(input_id, None)
 
     def _input_folders(self) -> Iterator[StoredInput]:
         for folder in self._folders(os.path.join(self.path, layout.INPUTS)):

@@ -19,11 +19,13 @@ from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import counted, notice
 from agency_eval.runs import layout
+from agency_eval.runs.baseline import as_of_revision
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
 from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.plan import DEFAULT_TIMEOUT, Plan
-from agency_eval.runs.reading import Run, Trial
+from agency_eval.runs.reading import Run
+from agency_eval.runs.reusing import copy_trials
 from agency_eval.runs.scratch import SNAPSHOT, locked, scratch_folder
 from agency_eval.runs.writing import Ending, TrialKey, ending_of, staged_run, write_summary
 from agency_eval.suites.inputs import FolderNames, Input
@@ -53,33 +55,58 @@ class Runner:
     @contextlib.asynccontextmanager
     async def opened(self, *, retry_failed: bool = False) -> AsyncIterator[None]:
         """Get the agent ready and make or reopen the run. Its summary is written at the end."""
-        plan, config = self.plan, self.plan.config
         async with contextlib.AsyncExitStack() as stack:
-            if plan.is_resumed:
-                self._lock(stack)
-            scratch = stack.enter_context(scratch_folder())
-            if plan.project is not None:
-                self.snapshot = scratch / SNAPSHOT
-                plan.project.copy_to(self.snapshot)
-            stack.push_async_callback(self.executor.close)
-            sources = await self.executor.start(scratch, self.snapshot)
-            config.provenance["parallel"] = list(dict.fromkeys(self._parallel))
-            if plan.is_resumed:
-                self.endings = _finished(Run(plan.root), retry_failed)
-                write_json(plan.root / layout.CONFIG, config)
-            else:
-                config.provenance["agent"] |= plan.watch.describe(sources)
-                with staged_run(plan.root, ignore_in_git=True) as staging:
-                    write_json(staging / layout.CONFIG, config)
-                self._lock(stack)
-            # From here until the summary is written again, the trials' own files are the truth.
-            (plan.root / layout.SUMMARY).unlink(missing_ok=True)
-            try:
+            self.take_snapshot(stack)
+            await self.start_agent()
+            async with self.writing(stack, retry_failed=retry_failed):
                 yield
-            finally:
-                await self.executor.close()
-                summary = write_summary(plan.root, config, self.folders, self.endings)
-                self.summary = msgspec.structs.replace(summary, run_dir=str(plan.root))
+
+    def take_snapshot(self, stack: contextlib.AsyncExitStack) -> None:
+        """Copy the project, so that no later edit reaches a trial. `stack` clears it away."""
+        plan = self.plan
+        if plan.is_resumed:
+            self._lock(stack)
+        self._scratch = stack.enter_context(scratch_folder())
+        stack.push_async_callback(self.executor.close)
+        if plan.project is not None:
+            self.snapshot = self._scratch / SNAPSHOT
+            plan.project.copy_to(self.snapshot)
+            if plan.revision:
+                plan.agent = as_of_revision(plan.agent, plan.revision, self.snapshot)
+
+    async def start_agent(self) -> None:
+        """Get the agent ready. Raises InputError if it can't be run."""
+        self._sources = await self.executor.start(self._scratch, self.snapshot)
+
+    @contextlib.asynccontextmanager
+    async def writing(
+        self,
+        stack: contextlib.AsyncExitStack,
+        *,
+        retry_failed: bool = False,
+        reuse: Run | None = None,
+    ) -> AsyncIterator[None]:
+        """Make or reopen the run, with any trials of `reuse`, and write its summary at the end."""
+        plan, config = self.plan, self.plan.config
+        config.provenance["parallel"] = list(dict.fromkeys(self._parallel))
+        if plan.is_resumed:
+            write_json(plan.root / layout.CONFIG, config)
+        else:
+            config.provenance["agent"] |= plan.watch.describe(self._sources)
+            with staged_run(plan.root, ignore_in_git=True) as staging:
+                config.reused = copy_trials(reuse, plan, staging) if reuse else []
+                write_json(staging / layout.CONFIG, config)
+            self._lock(stack)
+        if plan.is_resumed or reuse:
+            self.endings = _finished(Run(plan.root), retry_failed)
+        # From here until the summary is written again, the trials' own files are the truth.
+        (plan.root / layout.SUMMARY).unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            await self.executor.close()
+            summary = write_summary(plan.root, config, self.folders, self.endings)
+            self.summary = msgspec.structs.replace(summary, run_dir=str(plan.root))
 
     async def run_trial(self, item: Input, number: int) -> Ending | None:
         """Run one trial, unless it is finished. None means that `unfinished` says why it isn't."""
@@ -103,10 +130,6 @@ class Runner:
             await asyncio.to_thread(self._run_commands, item, number, commands)
         return self.endings[item.id, number]
 
-    def trial(self, item: Input, number: int) -> Trial:
-        """Read a finished trial."""
-        return self.run.trial_in(item, self.folders[item.id], number)
-
     @functools.cached_property
     def run(self) -> Run:
         """The run as it was stored when this was first asked for."""
@@ -114,7 +137,8 @@ class Runner:
 
     def _run_commands(self, item: Input, number: int, checks: list[Check]) -> None:
         """Make the checks that run a command now, while the project is as the trial saw it."""
-        trial = self.trial(item, number)
+        self.run.reopen(item, self.folders[item.id])
+        trial = self.run.trial(item.id, number)
         if trial.status == "ok" and trial.transcript:
             subject = Subject(trial.transcript, item, lambda: trial.left_files(self.snapshot), True)
             for check in checks:
@@ -177,7 +201,7 @@ def _finished(run: Run, retry_failed: bool) -> dict[TrialKey, Ending]:
     endings = {
         (input_id, trial.number): ending_of(trial, stored.input)
         for input_id, stored in run.inputs.items()
-        for trial in run.trials(input_id)
+        for trial in (run.trial(input_id, n) for n in (*stored.trials, *run.extra_trials(input_id)))
         if trial.status != "missing"
     }
     return {key: end for key, end in endings.items() if not (retry_failed and end.has_failed)}

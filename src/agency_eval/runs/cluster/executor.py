@@ -19,11 +19,13 @@ from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.folders import all_files
 from agency_eval.core.messages import one_line
+from agency_eval.core.secrets import is_env_file
 from agency_eval.runs import layout
 from agency_eval.runs.cluster import remote
 from agency_eval.runs.cluster.bundles import is_key_file, may_travel, pack, unpack
 from agency_eval.runs.execution.executor import AskUserAsync
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
+from agency_eval.runs.execution.workspace import all_paths
 from agency_eval.runs.plan import Plan
 from agency_eval.runs.writing import Ending, clear_trial, finish_trial
 
@@ -186,16 +188,16 @@ def _agent_plugin(plan: Plan, snapshot: Path | None) -> remote.AgentPlugin:
     """Pack the project for the workers, without its files of keys."""
     if plan.project is None or snapshot is None:
         return remote.AgentPlugin(plan.agent, plan.workdir, None, {})
-    root, project = snapshot, plan.project
-    files = [name for name in project.files if may_travel(root, name[1:]) and not is_key_file(name)]
-    travels = {*files, *project.folders}
-    links = {
-        link: os.path.relpath(target, os.path.dirname(link)) if target in travels else target
-        for link, target in project.links.items()
-        if target in travels or link == target
-    }
-    names = [name.lstrip("/") for name in (*project.folders, *files)]
-    return remote.AgentPlugin(plan.agent, plan.workdir, pack(root, names), links)
+    names, links = [], {}
+    for name in all_paths(str(snapshot)):
+        path = snapshot / name
+        if is_key_file(name) or any(map(is_env_file, Path(name).parts)):
+            continue
+        if not path.is_symlink():
+            names.append(name)
+        elif (target := os.readlink(path)) == f"/{name}" or not os.path.isabs(target):
+            links[f"/{name}"] = target
+    return remote.AgentPlugin(plan.agent, plan.workdir, pack(snapshot, names), links)
 
 
 def _store(spec: TrialSpec, ending: Ending, bundle: bytes | None) -> None:

@@ -32,7 +32,7 @@ def main(control: socket.socket) -> None:
     with control.makefile("rb") as lines:
         setup = json_text.decode_as(lines.readline(), HostSetup)
     remember_secrets(setup.secrets)
-    editable_folders()  # Found once, and from the folder that the user is in.
+    editable_folders(setup.agent.program())  # Found once, and from the folder that the user is in.
     try:
         _send(control, _prepare(setup, control))
         gc.freeze()  # Or the collector would touch, and so copy, every page in every child.

@@ -4,6 +4,8 @@ OpenTelemetry lets a process set its tracer provider only once, so setting ours 
 user's. We set none. We listen to every provider instead, and stand in only while there is none.
 """
 
+# A provider uses a thread pool after a fork, and hangs unless the pool's own hook comes first.
+import concurrent.futures.thread  # noqa: F401
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -26,19 +28,24 @@ def install(current_scope: Callable[[], Any]) -> None:
         processor.on_start = _then(processor.on_start, listener.on_start)  # type: ignore[method-assign]
         processor.on_end = _then(processor.on_end, listener.on_end)  # type: ignore[method-assign]
 
-    # A long conversation has more than the default 128 attributes, and would lose its first.
-    limits = sdk.SpanLimits(max_span_attributes=100_000)
-    provider = sdk.TracerProvider(
-        ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False, span_limits=limits
-    )
-    stand_in = provider.get_tracer(__name__)
     usual_tracer = vars(api.ProxyTracer)["_tracer"].fget
 
     def tracer(proxy: api.ProxyTracer) -> Any:
         usual = usual_tracer(proxy)
-        return stand_in if isinstance(usual, api.NoOpTracer) and current_scope() else usual
+        is_unheard = isinstance(usual, api.NoOpTracer) and current_scope()
+        return _stand_in(proxy._instrumenting_module_name) if is_unheard else usual
 
     api.ProxyTracer._tracer = property(tracer)  # type: ignore[method-assign, assignment]
+
+
+@functools.cache
+def _stand_in(instrumentor: str) -> api.Tracer:
+    # A long conversation has more than the default 128 attributes, and would lose its first.
+    limits = sdk.SpanLimits(max_span_attributes=100_000)
+    # The provider is not kept, as one that is alive starts threads in each fork.
+    return sdk.TracerProvider(
+        ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False, span_limits=limits
+    ).get_tracer(instrumentor)
 
 
 def _then(method: Callable[..., None], listen: Callable[[Any], None]) -> Callable[..., None]:

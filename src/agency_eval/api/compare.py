@@ -1,0 +1,157 @@
+"""`agency eval compare`."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Unpack, cast
+
+import msgspec
+
+from agency_eval.analysis.measurements import FailIf
+from agency_eval.api.comparison import require_a_conclusion
+from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.judge import make_rules
+from agency_eval.api.live_comparison import CompareProgress, LiveComparison
+from agency_eval.api.run import RunOptions, invocation, simulated_user
+from agency_eval.api.sides import Baseline, Sides, plan_sides, stored_pairing
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
+from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
+from agency_eval.models.budget import Budget
+from agency_eval.models.protocol import Model
+from agency_eval.results.verdicts import SuiteVerdict
+from agency_eval.runs import layout
+from agency_eval.runs.layout import Pairing
+from agency_eval.runs.plan import without_keys
+
+# A budget is for one sitting, and a judge's own options may hold a key.
+_NOT_KEPT = ("max_calls", "max_cost", "judge_options")
+
+
+class CompareOptions(RunOptions, JudgeOptions, total=False):
+    """The keywords of `run` and of `judge` that `compare` takes too."""
+
+    fail_if: FailIf | None
+    tolerance: float | None
+    max_increase: Mapping[str, float] | None
+    allow_regressions: int | None
+    stop_early: bool | None
+    seed: int | None
+
+
+@command
+def compare(
+    agent: StrPath | None = None,
+    inputs: StrPath | None = None,
+    *,
+    baseline: str | None = None,
+    baseline_agent: StrPath | None = None,
+    baseline_params: Mapping[str, Any] | None = None,
+    reuse: StrPath | None = None,
+    run_id: str | None = None,
+    runs_dir: StrPath = layout.RUNS,
+    resume: bool = False,
+    parallel: int | None = None,
+    cluster: str | None = None,
+    user_model: str | Model | None = None,
+    judge: str | Model | None = None,
+    out: StrPath | None = None,
+    on_progress: Callable[[CompareProgress], None] | None = None,
+    **options: Unpack[CompareOptions],
+) -> Job[SuiteVerdict]:
+    """Run an agent and its baseline side by side, confirm what broke, and decide which is better.
+
+    Args:
+        agent: B, a Python agent as it is now. Or pass `agent_cmd` or `agent_url`.
+        inputs: The suite, which is today's for both sides.
+        baseline: A git revision to take A from.
+        baseline_agent: Another agent of the same kind for A.
+        baseline_params: Parameters that A has in place of B's.
+        reuse: An earlier run of A, whose trials are taken and not run again.
+        run_id: The runs are named this, with "-a" and "-b". The default is the date and time.
+        runs_dir: Where runs are kept.
+        resume: Whether to go on with the comparison `run_id`, with the options that it had.
+        parallel: How many trials run at a time, on both sides together.
+        cluster: The address of a Dask scheduler, on whose workers the trials run.
+        user_model: The model that plays an input's `user`. The default is the judge.
+        judge: `PROVIDER:MODEL`, or a model of your own. A suite without goals needs none.
+        out: Where to write the verdict. The default is "ID.verdict.json" in `runs_dir`.
+        on_progress: Called with the findings so far and the spend, as they change.
+        options: The other flags of `run` and `judge`. `max_cost` covers the agents too.
+
+    Example:
+        verdict = compare("agent.py", "suite.yaml", baseline="main", fail_if="worse")
+        print(verdict.decision.text)
+    """
+    for_run = {name: value for name, value in options.items() if name in RunOptions.__annotations__}
+    asked = invocation(agent, inputs, user_model, cast(RunOptions, for_run))
+    given: dict[str, Any] = {n: v for n, v in options.items() if n not in for_run and v is not None}
+    given |= {"judge": judge} if isinstance(judge, str) else {}
+    earlier = stored_pairing(runs_dir, run_id) if resume else None
+    base = Baseline(
+        revision=baseline,
+        agent=os.fspath(baseline_agent) if baseline_agent else None,
+        params=dict(baseline_params or {}),
+        reuse=os.fspath(reuse) if reuse else None,
+    )
+    if earlier:
+        given = earlier.options | given
+        base = _resumed(base, earlier, runs_dir)
+    plans = plan_sides(asked, base, runs_dir, run_id, resume=resume)
+    if earlier and plans[1].config.trials != earlier.trials:
+        raise InputError(
+            f"this comparison has --trials {earlier.trials}. Keep that, or start anew."
+        )
+    kept = {name: value for name, value in given.items() if name not in _NOT_KEPT}
+    pairing = Pairing(
+        id=plans[1].config.run_id.removesuffix("-b"),
+        trials=plans[1].config.trials or 1,
+        baseline=without_keys(base),
+        reuse=base.reuse,
+        options=msgspec.to_builtins(kept, enc_hook=os.fspath),
+    )
+    seed, judge = given.pop("seed", 0), given.pop("judge", judge)
+    rules = make_rules(*(given.pop(name, None) for name in _RULE_OPTIONS))
+    settings = judge_settings(judge, cast(JudgeOptions, given))
+    rules.alpha, budget = settings.alpha, Budget(settings.max_calls, settings.max_cost)
+    suite = plans[1].config.inputs
+    needs_judge = any(item.goal or any(check.meets for check in item.checks) for item in suite)
+    if any(item.goal for item in suite):
+        require_a_conclusion(settings, rules)
+    user = None
+    if any(item.user for item in suite):
+        user = simulated_user(
+            user_model or plans[1].asked.user_model or _own(judge), settings, budget
+        )
+    check_result_path(
+        out, [plans[1].asked.inputs, settings.judge_instructions, plans[1].asked.agent]
+    )
+    sides = Sides(plans, pairing, parallel, cluster, user)
+    model = Judge(judge, settings, budget=budget) if needs_judge else None
+    job = LiveComparison(sides, model, user, budget, settings, rules)
+    job.out = out or os.path.join(runs_dir, f"{pairing.id}.verdict.json")
+    job.seed, job.on_update = seed, on_progress
+    return job
+
+
+compare_async = async_twin(compare)
+
+_RULE_OPTIONS = ("stop_early", "fail_if", "tolerance", "max_increase", "allow_regressions")
+
+
+def _own(judge: str | Model | None) -> Model | None:
+    """Return a judge of the user's own. One that is named is found again from the settings."""
+    return None if isinstance(judge, str) else judge
+
+
+def _resumed(given: Baseline, earlier: Pairing, runs_dir: StrPath) -> Baseline:
+    """Return the baseline that a resumed comparison needs, and refuse another revision."""
+    before = msgspec.convert(earlier.baseline, Baseline)
+    if given.revision not in (None, before.revision):
+        raise InputError(
+            f"this comparison's --baseline was {before.revision or 'not given'}. "
+            "Keep that, or start anew."
+        )
+    has_a = os.path.exists(os.path.join(runs_dir, f"{earlier.id}-a"))
+    if has_a:
+        return msgspec.structs.replace(given, revision=before.revision, reuse=before.reuse)
+    return before

@@ -1,0 +1,81 @@
+"""Taking a baseline's trials from an earlier run, so that they are paid for once."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import write_json
+from agency_eval.core.folders import file_digest
+from agency_eval.core.messages import listed
+from agency_eval.records import fields
+from agency_eval.runs import layout
+from agency_eval.runs.plan import Invocation, Plan, differing_option
+from agency_eval.runs.reading import Run
+from agency_eval.runs.writing import TrialKey
+from agency_eval.suites.inputs import FolderNames, Input, same_task
+
+
+def require_same_version(earlier: Run, plan: Plan, snapshot: Path | None) -> None:
+    """Refuse a run unless it is of the agent that `plan` describes."""
+    if problem := _difference(earlier, plan, snapshot):
+        raise InputError(f"--reuse {earlier.path}: {problem}. Drop --reuse, or name another run.")
+
+
+def reusable_trials(earlier: Run, plan: Plan) -> Iterator[tuple[Input, int]]:
+    """Yield each trial of the plan that the earlier run has finished."""
+    for item in plan.config.inputs:
+        stored = earlier.inputs.get(item.id)
+        if stored and stored.input.script is not None and same_task(stored.input, item):
+            for number in range(1, (plan.config.trials or 1) + 1):
+                if number in stored.trials and earlier.trial(item.id, number).status != "missing":
+                    yield item, number
+
+
+def copy_trials(earlier: Run, plan: Plan, root: Path) -> list[TrialKey]:
+    """Copy those trials into the new run at `root`, and list them."""
+    folders, copied = FolderNames(item.id for item in plan.config.inputs).by_id, []
+    for item, number in reusable_trials(earlier, plan):
+        source, target = earlier.inputs[item.id].folder, root / layout.INPUTS / folders[item.id]
+        for name in (layout.trial_folder(number), layout.workdir(number)):
+            if os.path.isdir(part := f"{source}/{name}") and not (target / name).exists():
+                shutil.copytree(part, target / name, symlinks=True)
+        write_json(target / layout.INPUT, item)
+        copied.append((item.id, number))
+    return copied
+
+
+def _difference(earlier: Run, plan: Plan, snapshot: Path | None) -> str | None:
+    before, now = earlier.provenance, plan.config.provenance
+    try:
+        asked = msgspec.convert(before.get("invocation"), Invocation)
+    except msgspec.ValidationError:
+        return "`run` and `compare` did not make it"
+    if problem := differing_option(earlier.label, asked, plan):
+        return problem
+    commits = [fields.member(side.get("git"), "commit") for side in (before, now)]
+    if commits[0] != commits[1]:
+        old, new = ((commit or "none")[:12] for commit in commits)
+        return f"its commit is {old}, and the baseline's is {new}"
+    if changed := plan.watch.changed_variables(before):
+        return f"a variable that the agent reads has changed ({listed(changed, 5)})"
+    if all(fields.member(side.get("git"), "clean") for side in (before, now)):
+        return None
+    closure = fields.member(before.get("agent"), "closure") or []
+    if plan.agent.folder and not closure:
+        return "it is of a commit, and the baseline has uncommitted changes"
+    changed = [
+        entry["file"]
+        for entry in closure
+        if entry["sha256"] and entry["sha256"] != _digest(plan, snapshot, entry["file"])
+    ]
+    return f"its files were not the baseline's ({listed(changed, 5)})" if changed else None
+
+
+def _digest(plan: Plan, snapshot: Path | None, name: str) -> str | None:
+    path = os.path.normpath(os.path.join(os.path.realpath(plan.agent.folder or ""), name))
+    copy = Path(f"{snapshot if plan.revision else ''}{path}")
+    return file_digest(copy) if copy.is_file() else None

@@ -1,0 +1,227 @@
+"""The project as of a git revision: a copy of today's, with every difference undone.
+
+Git is only read, so the user's tree, index, branches and worktrees stay as they are.
+"""
+
+import filecmp
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import is_inside
+from agency_eval.core.folders import CACHES, git, holds_dependencies, is_our_result, remove_tree
+from agency_eval.core.messages import one_line
+from agency_eval.core.secrets import is_env_file
+
+_SUBMODULE, _ABSENT = "160000", "000000"
+_DEPENDENCY_FILE = re.compile(
+    r"(requirements|constraints).*\.(txt|in)|pyproject\.toml|setup\.(py|cfg)|Pipfile|.*\.lock"
+    r"|environment\.ya?ml|package(-lock)?\.json|pnpm-lock\.yaml|go\.(mod|sum)|Cargo\.toml|Gemfile"
+)
+
+
+class Revision:
+    """A commit of the repository that holds `folder`. Raises InputError if there is none.
+
+    Args:
+        name: Any name that git has for it.
+        folder: The agent's folder.
+        hidden: What trials must not see, such as the suite, which is always today's.
+    """
+
+    def __init__(self, name: str, folder: str, hidden: list[Path]) -> None:
+        self.name, self._hidden = name, hidden
+        while not os.path.isdir(folder):  # It may exist only in the revision.
+            folder = os.path.dirname(folder)
+        if (root := git(folder, "rev-parse", "--show-toplevel")) is None:
+            raise InputError(
+                f"--baseline {name}: {folder} is in no git repository. Commit the old version, "
+                "or name it with --baseline-agent or --baseline-param."
+            )
+        self.root, self.commit = root, _commit(root, name)
+        self.differences: set[str] = set()
+        """Once it is applied, today's files that the revision lacks or has otherwise."""
+        self.untracked: list[str] = []
+        """Those among them that git neither tracks nor ignores."""
+
+    def apply(self, snapshot: Path) -> None:
+        """Turn a copy of today's project into the revision's. Ignored files stay."""
+        self._undo_changes(self.root, self.commit, snapshot)
+        self._relink_workspaces(snapshot)
+
+    def changed_dependencies(self) -> list[str]:
+        """List the files of dependencies that differ."""
+        names = (os.path.relpath(path, self.root) for path in sorted(self.differences))
+        return [name for name in names if _DEPENDENCY_FILE.fullmatch(os.path.basename(name))]
+
+    def _undo_changes(self, root: str, commit: str, snapshot: Path) -> None:
+        wanted = []
+        for name, old_mode, old_id in _changes(root, commit):
+            path = os.path.join(root, name)
+            if old_mode == _SUBMODULE:
+                self._undo_changes(path, _submodule_commit(path, old_id), snapshot)
+            elif old_mode == _ABSENT:
+                self._replace(path, None, snapshot)
+            else:
+                wanted.append(name)
+        restored = set(wanted)
+        for name in _untracked(root):
+            if name not in restored and self._replace(os.path.join(root, name), None, snapshot):
+                self.untracked.append(os.path.relpath(os.path.join(root, name)))
+        with tempfile.TemporaryDirectory(dir=snapshot.parent) as folder:
+            _check_out(root, commit, wanted, folder)
+            for name in wanted:
+                self._replace(os.path.join(root, name), Path(folder, "files", name), snapshot)
+
+    def _replace(self, path: str, old: Path | None, snapshot: Path) -> bool:
+        """Put the revision's file, or none, in place of today's, and say whether they differ."""
+        if any(is_inside(path, hidden) for hidden in self._hidden) or _are_equal(path, old):
+            return False
+        copy = _own_path(snapshot, path)
+        remove_tree(copy)
+        if old is not None:
+            old.rename(copy)
+        self.differences.add(path)
+        # An empty folder would still import, as a namespace package.
+        for folder in () if old else copy.parents:
+            if set(os.listdir(folder)) - set(CACHES) or is_inside(
+                os.curdir, _real(folder, snapshot)
+            ):
+                break
+            remove_tree(folder)
+        return True
+
+    def _relink_workspaces(self, snapshot: Path) -> None:
+        """Point node_modules' links to the repository's own packages at the revision's."""
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            modules = folder / "node_modules"
+            links = (
+                [*modules.glob("*"), *modules.glob("@*/*")] if is_inside(folder, self.root) else []
+            )
+            for link in filter(Path.is_symlink, links):
+                target = os.path.realpath(link)
+                if any(path.startswith(f"{target}/") for path in self.differences):
+                    remove_tree(copy := _own_path(snapshot, str(link)))
+                    copy.symlink_to(os.path.relpath(target, link.parent))
+
+
+def _commit(root: str, name: str) -> str:
+    def resolved(name: str) -> str | None:
+        return git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    if commit := resolved(name):
+        return commit
+    if resolved(f"origin/{name}"):
+        advice = f"Did you mean origin/{name}?"
+    elif git(root, "rev-parse", "--is-shallow-repository") == "true":
+        advice = (
+            "The clone is shallow. Fetch the branch or commit with `git fetch --depth=1 origin "
+            "NAME` and pass --baseline FETCH_HEAD, or run `git fetch --unshallow`."
+        )
+    else:
+        advice = "Check the name, or fetch it."
+    raise InputError(f"--baseline {name}: {root} has no such revision. {advice}")
+
+
+def _submodule_commit(folder: str, commit: str) -> str:
+    if not os.path.exists(f"{folder}/.git") or git(folder, "cat-file", "-e", commit) is None:
+        raise InputError(
+            f"{folder}: the baseline has this submodule at {commit[:12]}, which is not here. Run "
+            f"`git submodule update --init` and, within it, `git fetch origin {commit}`."
+        )
+    return commit
+
+
+def _changes(root: str, commit: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each tracked path that may differ from the commit, with its mode and id there."""
+    # Not `git diff`, which would refresh the user's index.
+    parts = _git(root, "diff-index", "--raw", "-z", "--ignore-submodules=none", commit).split("\0")
+    for entry, name in zip(parts[::2], parts[1::2], strict=False):
+        old_mode, _, old_id, *_ = entry.removeprefix(":").split()
+        yield name, old_mode, old_id
+
+
+def _untracked(root: str) -> Iterator[str]:
+    """Yield the untracked files that are a part of today's version, and not of its setting."""
+    is_setting = functools.cache(lambda folder: holds_dependencies(Path(root, folder)))
+    for name in filter(
+        None, _git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+    ):
+        path = Path(name)
+        is_clutter = not set(CACHES).isdisjoint(path.parts) or path.suffix == ".log"
+        if is_clutter or is_env_file(path.name) or name.endswith("/"):
+            continue
+        if not (any(map(is_setting, [path, *path.parents[:-1]])) or is_our_result(root / path)):
+            yield name
+
+
+def _check_out(root: str, commit: str, names: list[str], folder: str) -> None:
+    """Write these files of a commit below `folder/files`, by way of an index of our own."""
+    if names:
+        index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        _git(
+            root,
+            "read-tree",
+            "--no-recurse-submodules",
+            "--no-sparse-checkout",
+            commit,
+            variables=index,
+        )
+        options = ("-z", "--stdin", f"--prefix={folder}/files/")
+        _git(root, "checkout-index", *options, variables=index, given="\0".join(names))
+
+
+def _git(
+    root: str, *arguments: str, variables: dict[str, str] | None = None, given: str = ""
+) -> str:
+    settings = ("core.splitIndex=false", "core.hooksPath=/dev/null", "core.fsmonitor=false")
+    done = subprocess.run(
+        ["git", "--no-optional-locks", *(f for s in settings for f in ("-c", s)), *arguments],
+        cwd=root,
+        env=os.environ | (variables or {}),
+        input=os.fsencode(given),
+        capture_output=True,
+    )
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"), 300)
+        raise InputError(f"{root}: git can't read the baseline: {said}. Fix that first.")
+    return os.fsdecode(done.stdout)
+
+
+def _are_equal(path: str, old: Path | None) -> bool:
+    if old is None or not os.path.lexists(path):
+        return old is None and not os.path.lexists(path)
+    if old.is_symlink() or os.path.islink(path):
+        return old.is_symlink() and os.path.islink(path) and os.readlink(old) == os.readlink(path)
+    is_runnable = {os.access(file, os.X_OK) for file in (path, old)}
+    return len(is_runnable) == 1 and filecmp.cmp(path, old, shallow=False)
+
+
+def _real(copy: Path, snapshot: Path) -> Path:
+    return Path("/", copy.relative_to(snapshot))
+
+
+def _own_path(snapshot: Path, path: str) -> Path:
+    """Return a path's place in the snapshot, with no link above it that leads to the user's files.
+
+    A folder that was linked for its size becomes a real one, with links to its own folders.
+    """
+    copy = Path(f"{snapshot}{path}")
+    for folder in reversed([above for above in copy.parents if snapshot in above.parents]):
+        real = _real(folder, snapshot)
+        is_linked = folder.is_symlink() and os.readlink(folder) == str(real)
+        if folder.is_symlink() or not folder.is_dir():
+            remove_tree(folder)
+            folder.mkdir()
+        for child in real.iterdir() if is_linked else ():
+            if child.is_file() and not child.is_symlink() and child.stat().st_size < 2**20:
+                shutil.copy2(child, folder)
+            elif child.name not in (".git", *CACHES):
+                (folder / child.name).symlink_to(child)
+    return copy

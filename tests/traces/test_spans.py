@@ -1,0 +1,94 @@
+"""What spans' attributes mean, in a running program."""
+
+import json
+
+import pytest
+from opentelemetry import trace
+
+from agency_eval import statelog
+
+tracer = trace.get_tracer("a framework")
+
+
+def span(operation, **attributes):
+    named = {f"gen_ai.{key.replace('__', '.')}": value for key, value in attributes.items()}
+    return tracer.start_as_current_span(
+        "s", attributes={"gen_ai.operation.name": operation, **named}
+    )
+
+
+def said(role, text):
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+
+def metrics_of(host=None, **attributes):
+    with statelog.trace("a.jsonl"), span("chat", **attributes) as call:
+        call.set_attributes({"server.address": host} if host else {})
+    return statelog.eval_record("a.jsonl").metrics
+
+
+def test_an_agents_own_messages_beat_a_guardrails():
+    own = {"input__messages": said("user", "Peru?"), "output__messages": said("assistant", "Lima")}
+    guard = {
+        "input__messages": said("user", "Safe?"),
+        "output__messages": said("assistant", "SAFE"),
+    }
+    with statelog.trace("a.jsonl"), span("invoke_agent", **own), span("chat", **guard):
+        pass
+    record = statelog.eval_record("a.jsonl")
+    assert [record.eval_values[0].value, record.eval_outputs[0].value] == ["Peru?", "Lima"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"),
+    [
+        ({"cache_write_input_tokens": 28_000, "total_tokens": 30_500}, [30_000, 500]),
+        ({"cache_write_input_tokens": 28_000}, [30_000, 500]),
+        ({"cache_read_input_tokens": 1000, "total_tokens": 3500}, [3000, 500]),
+        ({"cache_read_input_tokens": 1000, "total_tokens": 2500}, [2000, 500]),
+        ({"total_tokens": 9000}, [2000, 7000]),
+    ],
+    ids=["cache apart", "no total", "small cache apart", "cache within", "thinking"],
+)
+def test_every_token_is_counted_once(usage, tokens):
+    usage = {"input_tokens": 2000, "output_tokens": 500} | usage
+    metrics = metrics_of(**{f"usage__{key}": value for key, value in usage.items()})
+    assert [metrics["tokensInTotal"], metrics["tokensOutTotal"]] == tokens
+
+
+@pytest.mark.parametrize(
+    ("provider", "host", "model", "cost"),
+    [
+        ("aws.bedrock", None, "anthropic.claude-3-5-sonnet-20241022-v2:0", 0.018),
+        ("groq", None, "llama-3.3-70b-versatile", 0.00138),
+        ("openrouter", None, "anthropic/claude-sonnet-4.5", 0.018),
+        ("openai", "openrouter.ai", "anthropic/claude-sonnet-4.5", 0.018),
+        ("openai", "api.groq.com", "llama-3.3-70b-versatile", 0.00138),
+        ("ollama", None, "deepseek-r1:8b", 0),
+        ("openai", None, "deepseek-r1:8b", 0),
+        ("openai", "localhost", "deepseek-chat", 0),
+    ],
+)
+def test_a_call_is_priced_by_its_provider(provider, host, model, cost):
+    used = {"usage__input_tokens": 1000, "usage__output_tokens": 1000}
+    metrics = metrics_of(host, provider__name=provider, request__model=model, **used)
+    assert metrics["costUsdTotal"] == pytest.approx(cost)
+
+
+def test_calls_that_only_look_alike_are_all_counted():
+    @statelog.tool
+    def search():
+        with span("execute_tool", tool__name="search"):
+            pass
+
+    with statelog.trace("a.jsonl"):
+        search()
+        search()
+        for _ in range(2):
+            with span("chat", request__model="m", usage__output_tokens=5):
+                pass
+        for model, tokens in (("m", 6), ("other", 5), ("m", 5), ("m", 5), ("m", 5)):
+            statelog.llm_call(model, "q", "a", output_tokens=tokens, cost_usd=1)
+    metrics = statelog.eval_record("a.jsonl").metrics
+    assert metrics["toolCounts"] == {"search": 2}
+    assert metrics["llmCalls"] == metrics["costUsdTotal"] == 5
