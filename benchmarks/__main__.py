@@ -12,6 +12,8 @@ USUAL = [
     "cluster",
     "replay",
     "trials",
+    "comparing",
+    "showing",
     "calls",
     "peers",
     "checking",

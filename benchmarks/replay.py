@@ -51,12 +51,7 @@ def replay_rows(folder):
     if not VERDICTS.exists():
         yield Row("Replay", f"skipped: {VERDICTS} is absent")
         return
-    by_systems = {}
-    with VERDICTS.open() as file:
-        for row in csv.DictReader(file):
-            if "unparsed" not in (verdicts := (row["verdict_ab"], row["verdict_ba"])):
-                by_systems.setdefault((row["system_a"], row["system_b"]), []).append(verdicts)
-    suites = list(by_systems.values())
+    suites = recorded_suites()
     for size, stop_early in itertools.product((200, 805), (False, True)):
         rate = false_findings(suites, size, stop_early)
         what = f"Equal sides called different, {size} inputs{', `--stop-early`' * stop_early}"
@@ -103,17 +98,31 @@ def replay_rows(folder):
     )
 
 
+def recorded_suites():
+    """For each two systems, the verdict on each input with A first and with B first."""
+    by_systems = {}
+    with VERDICTS.open() as file:
+        for row in csv.DictReader(file):
+            if "unparsed" not in (verdicts := (row["verdict_ab"], row["verdict_ba"])):
+                by_systems.setdefault((row["system_a"], row["system_b"]), []).append(verdicts)
+    return list(by_systems.values())
+
+
 def draw(suite, size, chance):
     return chance.sample(suite, size) if size <= len(suite) else chance.choices(suite, k=size)
 
 
-def replay(suite, runs, stop_early=False):
+def recorded_judge(suite):
     def recorded(request):
         first, item = section(request.user, "Response A").split()
         with_a_first, with_b_first = suite[int(item)]
         return vote(with_a_first if first == "A" else OTHER[with_b_first], 100)
 
-    return judge(*runs, judge=ScriptedModel(recorded), stop_early=stop_early)
+    return recorded
+
+
+def replay(suite, runs, stop_early=False):
+    return judge(*runs, judge=ScriptedModel(recorded_judge(suite)), stop_early=stop_early)
 
 
 @functools.cache

@@ -265,3 +265,10 @@ def test_without_a_terminal_a_long_job_prints_a_line(cli):
     done = cli("compare", "--agent", "agent.py", "--inputs", suite(6), "--param", "seconds=1")
     assert "/6 inputs, " in done.stderr
     assert "So far: No difference found." in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore::agency_eval.AgencyEvalWarning")
+def test_a_suite_that_measures_nothing_is_refused(starts):
+    with pytest.raises(InputError, match="nothing could be decided"):
+        compared(suite(2, checks=[]), no_grade=True)
+    assert not starts()

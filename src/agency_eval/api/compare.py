@@ -114,6 +114,8 @@ def compare(
     settings = judge_settings(judge, cast(JudgeOptions, given))
     rules.alpha, budget = settings.alpha, Budget(settings.max_calls, settings.max_cost)
     suite = plans[1].config.inputs
+    if not (rules.max_increase or any(item.goal or item.checks or item.metrics for item in suite)):
+        raise InputError("no input has a goal or a check, so nothing could be decided. Add one.")
     needs_judge = any(item.goal or any(check.meets for check in item.checks) for item in suite)
     if any(item.goal for item in suite):
         require_a_conclusion(settings, rules)
