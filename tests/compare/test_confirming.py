@@ -232,6 +232,8 @@ def test_a_reused_baseline_runs_only_what_it_lacks(starts, made_by):
         "a q2": 3,
     }
     assert verdict.spend.reused_trials == 5
+    with pytest.raises(InputError, match="durations uncompared"):
+        compare("agent.py", "suite.json", reuse="old-a", max_increase={"durationMs": 9}, **options)
     assert verdict.decision.outcome == "worse"
     assert "durationMs" in verdict.rules.not_compared
     assert "durationMs" in judge("c-a", "c-b").rules.not_compared

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from agency_eval.analysis.significance import exact_interval, share
 from agency_eval.core.json_text import Stored
-from agency_eval.judges.labels import LabelledPair
 from agency_eval.judges.samples import (
     SIGN,
     Band,
@@ -16,6 +15,9 @@ from agency_eval.judges.samples import (
     counted_winner,
     orders_disagree,
 )
+
+if TYPE_CHECKING:
+    from agency_eval.judges.labels import LabelledPair
 
 
 class BandAgreement(Stored):
@@ -52,7 +54,7 @@ class Agreement(Stored, kw_only=True):
 
 
 def measure_agreement(
-    judged: Sequence[tuple[LabelledPair, Preference]], confidence_threshold: int, alpha: float
+    judged: Sequence[tuple["LabelledPair", Preference]], confidence_threshold: int, alpha: float
 ) -> Agreement:
     """Compare the labels with the verdicts, counted as `judge` counts them."""
     preferences = [preference for _, preference in judged]
@@ -108,7 +110,7 @@ def _first_shown_rate(preferences: list[Preference]) -> float | None:
     return sum(sum(firsts) / len(firsts) for firsts in by_order) / 2 if all(by_order) else None
 
 
-def _longer_rate(pairs: list[LabelledPair], winners: list[Winner]) -> float | None:
+def _longer_rate(pairs: list["LabelledPair"], winners: list[Winner]) -> float | None:
     leads = [
         SIGN[winner] * (len(pair.a.response or "") - len(pair.b.response or ""))
         for pair, winner in zip(pairs, winners, strict=True)

@@ -144,7 +144,7 @@ def change(finding: Finding) -> str:
     """Format a finding's change, with its sign and its unit."""
     number = _number(finding.name, finding.change)
     unit = "" if finding.name not in _SHARES else " point" if number in ("1", "-1") else " points"
-    return f"{'+' if finding.change > 0 else ''}{number}{unit}"
+    return f"{'+' if finding.change > 0 and not _is_nought(number) else ''}{number}{unit}"
 
 
 def interval(finding: Finding) -> str:
@@ -158,7 +158,11 @@ def _number(name: str, difference: float) -> str:
         text = f"{100 * size:.1f}" if 0 < size < 0.0095 else f"{100 * size:.0f}"
     else:
         text = amount(name, size)
-    return f"-{text}" if difference < 0 else text
+    return f"-{text}" if difference < 0 and not _is_nought(text) else text
+
+
+def _is_nought(text: str) -> bool:
+    return set(text).isdisjoint("123456789")
 
 
 def _range(finding: Finding, rules: Rules) -> str:

@@ -11,7 +11,8 @@ from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.core.clock import timestamp
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.judges.judge import Judge, JudgeOptions, Question, judge_settings
+from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import LabelledPair, load_labels
 from agency_eval.judges.samples import IDENTICAL, Preference
 from agency_eval.judges.showing import Shown, look_the_same

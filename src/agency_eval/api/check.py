@@ -17,8 +17,7 @@ from agency_eval.checks.loading import CheckLike, load_checks
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.core.settings import Show
-from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
+from agency_eval.core.settings import JudgeOptions, Show, judge_settings
 from agency_eval.judges.showing import shown_of
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
@@ -58,6 +57,8 @@ def check(
     settings = functools.cache(lambda: judge_settings(judge, options))
     job = _Checking(source, inputs_in(source, inputs), extra, lambda: settings().show)
     if job.statements:
+        from agency_eval.judges.judge import Judge
+
         job.judges = [Judge(judge, settings())]
         job.batches = batches_for(job.judges[0], job.statements)
     if not job.trials:

@@ -15,7 +15,8 @@ from agency_eval.api.run import RunOptions, invocation, simulated_user
 from agency_eval.api.sides import Baseline, Sides, plan_sides, stored_pairing
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
+from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.judges.judge import Judge
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import Model
 from agency_eval.results.verdicts import SuiteVerdict
@@ -116,6 +117,10 @@ def compare(
     suite = plans[1].config.inputs
     if not (rules.max_increase or any(item.goal or item.checks or item.metrics for item in suite)):
         raise InputError("no input has a goal or a check, so nothing could be decided. Add one.")
+    if base.reuse and "durationMs" in rules.max_increase:
+        raise InputError(
+            "--reuse leaves durations uncompared. Drop it, or --max-increase durationMs."
+        )
     needs_judge = any(item.goal or any(check.meets for check in item.checks) for item in suite)
     if any(item.goal for item in suite):
         require_a_conclusion(settings, rules)

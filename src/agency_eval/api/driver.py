@@ -12,7 +12,7 @@ import os
 import random
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar
 
 import msgspec
 
@@ -20,10 +20,12 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, check_writable, is_inside, write_json
 from agency_eval.core.messages import Progress, notice
 from agency_eval.core.sync import blocking, task_group
-from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.showing import Shown, name_what_is_sent
 from agency_eval.models.protocol import CallError, StopError, Usage
 from agency_eval.runs import layout
+
+if TYPE_CHECKING:
+    from agency_eval.judges.judge import Judge, Question
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=msgspec.Struct, covariant=True)
@@ -43,7 +45,7 @@ class Item(Protocol):
     def shown(self) -> Sequence[Shown]:
         """The trials that the judge is to see."""
 
-    def questions(self) -> Sequence[Question[Any]]:
+    def questions(self) -> "Sequence[Question[Any]]":
         """Plan its calls. Whatever that loads is dropped once they are answered."""
 
     def count(self, answers: list[Any]) -> None:
@@ -70,7 +72,7 @@ class Job(ABC, Generic[R]):
     on_progress: Progress | None = None
     bar: Callable[..., None] | None = None
     """The command line's progress, which also takes a label."""
-    judges: Sequence[Judge] = ()
+    judges: "Sequence[Judge]" = ()
     first_batches: Sequence[Batch] = ()
     """These are all asked before any of `batches`, whatever the stop rule says."""
     batches: Sequence[Batch] = ()

@@ -14,7 +14,8 @@ from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, nearest_hint, warn
-from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
+from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.judges.judge import Judge
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import band
 from agency_eval.models.protocol import Model

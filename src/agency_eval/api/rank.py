@@ -27,8 +27,8 @@ from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.core.settings import Show
-from agency_eval.judges.judge import Judge, JudgeOptions, judge_settings
+from agency_eval.core.settings import JudgeOptions, Show, judge_settings
+from agency_eval.judges.judge import Judge
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import RankedRun, Ranking
 from agency_eval.results.verdicts import NotCounted

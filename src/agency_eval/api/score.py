@@ -20,8 +20,8 @@ from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, first_line
-from agency_eval.core.settings import Show
-from agency_eval.judges.judge import Judge, JudgeOptions, Question, Score, judge_settings
+from agency_eval.core.settings import JudgeOptions, Show, judge_settings
+from agency_eval.judges.judge import Judge, Question, Score
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion, load_rubric
 from agency_eval.judges.showing import Shown

@@ -1,15 +1,17 @@
 """`meets` checks, whose results come from the judge."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from agency_eval.checks.check import CheckResult
-from agency_eval.judges.judge import Judge, Question, Score
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.showing import Shown
 from agency_eval.models.protocol import CallError
+
+if TYPE_CHECKING:
+    from agency_eval.judges.judge import Judge, Question, Score
 
 
 class Statement(msgspec.Struct):
@@ -19,10 +21,10 @@ class Statement(msgspec.Struct):
     result: CheckResult
     assignment: Assignment
     shown: Sequence[Shown]
-    judge: Judge | None = None
+    judge: "Judge | None" = None
     needs_judge: bool = True
 
-    def questions(self) -> list[Question[Score]]:
+    def questions(self) -> "list[Question[Score]]":
         assert self.judge
         return [self.judge.truth(self.assignment, self.shown[0], self.text)]
 
@@ -35,7 +37,7 @@ class Statement(msgspec.Struct):
             self.result.status, self.result.detail = "failed", found.reasoning
 
 
-def batches_for(judge: Judge, statements: Sequence[Statement]) -> list[list[Statement]]:
+def batches_for(judge: "Judge", statements: Sequence[Statement]) -> list[list[Statement]]:
     """Give each statement its judge, and a batch of its own."""
     for statement in statements:
         statement.judge = judge

@@ -4,14 +4,14 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from msgspec import Meta
 
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import read_text
+from agency_eval.core.files import StrPath, read_text
 from agency_eval.core.messages import nearest_hint
 
 Show = Literal["auto", "answer"]
@@ -35,6 +35,30 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     margin_threshold: Annotated[int, Meta(ge=0)] = 0
     position_bias: Literal["swap", "none"] = "swap"
     alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.05
+
+
+class JudgeOptions(TypedDict, total=False):
+    """The keywords that set up a judge. One that is left out, or None, comes from the settings."""
+
+    judge_options: Mapping[str, Any] | None
+    judge_instructions: StrPath | None
+    show: Show | None
+    show_budget: int | None
+    concurrency: int | None
+    call_timeout: float | None
+    cache: bool | None
+    max_calls: int | None
+    max_cost: float | None
+    samples: int | None
+    confidence_threshold: int | None
+    margin_threshold: int | None
+    position_bias: Literal["swap", "none"] | None
+    alpha: float | None
+
+
+def judge_settings(model: object, options: JudgeOptions) -> Settings:
+    """Merge a command's keywords with the environment and the project's settings."""
+    return load_settings({**options, "judge": model if isinstance(model, str) else None})
 
 
 def load_settings(given: Mapping[str, Any]) -> Settings:

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
-from agency_eval.core.files import StrPath, read_text
-from agency_eval.core.settings import Settings, Show, load_settings
+from agency_eval.core.files import read_text
+from agency_eval.core.settings import Settings
 from agency_eval.judges import prompts
 from agency_eval.judges.prompts import Assignment, Showing
 from agency_eval.judges.replies import Grade, Parsed, ScaleWatch, Vote, read_reply
@@ -32,25 +32,6 @@ from agency_eval.models.session import Call, Session
 
 # A wrong scale stops a job after this many replies, and is looked for again at its end.
 _REPLIES_TO_SHOW_A_SCALE = 60
-
-
-class JudgeOptions(TypedDict, total=False):
-    """The keywords that set up a judge. One that is left out, or None, comes from the settings."""
-
-    judge_options: Mapping[str, Any] | None
-    judge_instructions: StrPath | None
-    show: Show | None
-    show_budget: int | None
-    concurrency: int | None
-    call_timeout: float | None
-    cache: bool | None
-    max_calls: int | None
-    max_cost: float | None
-    samples: int | None
-    confidence_threshold: int | None
-    margin_threshold: int | None
-    position_bias: Literal["swap", "none"] | None
-    alpha: float | None
 
 
 class Score(msgspec.Struct):
@@ -192,11 +173,6 @@ class Judge:
                 f"{self.name} can't be relied on: {problem}. Tell it to answer from 0 to 100 in "
                 "--judge-instructions, or use another --judge."
             )
-
-
-def judge_settings(model: object, options: JudgeOptions) -> Settings:
-    """Merge a command's keywords with the environment and the project's settings."""
-    return load_settings({**options, "judge": model if isinstance(model, str) else None})
 
 
 def _reply_call(request: Request, kind: type[Parsed], sample: int) -> Call[Parsed]:

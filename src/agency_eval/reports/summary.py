@@ -49,17 +49,17 @@ def spend_text(judge: str, usage: Usage) -> str:
 
 
 def estimate_text(usage: Usage) -> str:
-    trials = ""
-    if isinstance(usage, CompareEstimate):
-        trials = (
-            f"{counted(usage.trials, 'trial')}, and up to {usage.extra_trials_for_a_split} more "
-            "for each input that B may have broken. For the judge, "
-        )
-    return (
-        f"Dry run: {trials}up to {counted(usage.calls, 'call')}, "
-        f"{usage.cached_calls:,} more from the cache, "
+    calls = (
+        f"up to {counted(usage.calls, 'call')}, {usage.cached_calls:,} more from the cache, "
         f"about {usage.input_tokens + usage.output_tokens:,} tokens, cost "
-        f"{'' if usage.cost_usd is None else 'about '}{dollars(usage.cost_usd)}. No call was made."
+        f"{'' if usage.cost_usd is None else 'about '}{dollars(usage.cost_usd)}"
+    )
+    if not isinstance(usage, CompareEstimate):
+        return f"Dry run: {calls}. No call was made."
+    return (
+        f"Dry run: {counted(usage.trials, 'trial')}, and up to {usage.extra_trials_for_a_split} "
+        "more for each input that B may have broken. "
+        f"{f'For the judge, {calls}. ' * bool(usage.calls)}Nothing was run."
     )
 
 

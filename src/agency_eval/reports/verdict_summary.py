@@ -12,6 +12,7 @@ from agency_eval.reports import summary as words
 from agency_eval.reports.summary import Summary, Table
 from agency_eval.results.verdicts import InputVerdict, PairVerdict, RunTotals, SuiteVerdict
 
+_LONGEST_HEADING = 24
 _MOST_TAG_ROWS = 30
 _LABELS = {PREFERENCE: "Preferred by the judge", PASSED: "Passed"} | {
     name: resource.label.capitalize() for name, resource in RESOURCES.items()
@@ -86,6 +87,7 @@ def _findings(verdict: SuiteVerdict) -> list[Table]:
     """Tabulate every measure, and the deciding ones for each tag with those that moved first."""
     alpha = verdict.rules.alpha if verdict.rules else 0.05
     names = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
+    names = names if all(len(name) <= _LONGEST_HEADING for name in names) else []
     header = ["", *(names or "AB"), "Change", f"{confidence_level(alpha)} interval", "Better"]
     shown = [f for f in verdict.measures if f.name not in RESOURCES or f.a or f.b]
     compared = [item for item in verdict.measurements if not item.is_new]
