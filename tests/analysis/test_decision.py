@@ -14,9 +14,10 @@ from scipy import stats
 from agency_eval.analysis import sequential, significance
 from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Missing, Rules
+from agency_eval.analysis.regressions import trials_to_confirm
 from agency_eval.checks.check import CheckResult
 
-STATUSES = {"+": "passed", "-": "failed", "?": "unknown"}
+STATUSES = {"+": "passed", "-": "failed", "?": "unknown", "~": "unjudged"}
 
 
 def trial(number, marks, **values):
@@ -298,3 +299,61 @@ def test_an_unchanged_agent_is_rarely_called_worse(count_a, count_b):
             )
         worse += outcome(inputs) in ("worse", "mixed")
     assert worse <= draws * 0.05 + 2 * math.sqrt(draws * 0.05)
+
+
+@pytest.mark.parametrize(
+    ("rise", "expected"), [(1.19, "unclear"), (1.2, "unclear"), (1.21, "worse")]
+)
+@pytest.mark.parametrize("cost", [0.01, 50])
+def test_a_limit_on_an_increase_is_a_share_of_the_baseline(cost, rise, expected):
+    inputs = valued("costUsd", [(cost, cost * rise)] * 10)
+    assert outcome(inputs, max_increase={"costUsd": 20}) == expected
+
+
+@pytest.mark.parametrize(
+    ("seen", "gap", "passed", "could_not_tell"),
+    [
+        ([], "+ .", False, True),
+        ([], "+ ~", False, True),
+        ([], "- .", False, True),
+        ([], "- .", False, True),
+        (["+ -"], "- .", False, True),
+        (["+ -"], "- ~", False, True),
+        (["+ -"], "+ .", False, False),
+        (["+ -"], "- ?", False, False),
+    ],
+)
+def test_a_gap_on_b_counts_only_if_it_could_change_the_gate(seen, gap, passed, could_not_tell):
+    gate = analyse(measured(*["+ +"] * 30, *seen, gap), Rules(fail_if="worse")).gate
+    assert [gate.passed, gate.could_not_tell] == [passed, could_not_tell]
+
+
+def test_lopsided_trials_are_weighed_against_a_reshuffling():
+    # Each difference is 1/3, and a reshuffling gives it a variance of 1/4 * (1/3 + 1).
+    found = finding(measured(*["++- +"] * 9))
+    assert found.p_value == pytest.approx(2 * stats.norm.sf(3 / math.sqrt(9 / 3)))
+
+
+@pytest.mark.parametrize(
+    ("checks", "trials"), [([1], 3), ([0] * 6, 4), ([1] * 7, 5), ([1] * 102, 6), ([2] * 52, 7)]
+)
+def test_the_trials_that_confirm_an_input_allow_for_every_check(checks, trials):
+    assert trials_to_confirm(checks, 0.05) == trials
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected", "could_not_tell"),
+    [
+        (["+-"] * 3, "worse", False),
+        (["+-"] * 2, "unclear", True),
+        (["+-", "++"], "unclear", False),
+        (["--"], "unclear", False),
+    ],
+)
+def test_extra_trials_confirm_or_clear_an_input(extra, expected, could_not_tell):
+    inputs = measured("+ -", "+ +", "- +")
+    inputs[0].extra = [(trial(2, a), trial(2, b)) for a, b in extra]
+    analysis = analyse(inputs, Rules(confirms=True, fail_if="worse"))
+    assert analysis.decision.outcome == expected
+    assert analysis.gate.could_not_tell == could_not_tell
+    assert analysis.measures[0].trials == (3, 3)

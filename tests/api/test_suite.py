@@ -370,3 +370,27 @@ def test_each_sides_cost_and_tokens_are_totalled(model):
     totals = judge("a", "b", judge=model).runs
     assert [side.cost_usd for side in totals] == [0.5, 1]
     assert [side.tokens for side in totals] == [200, 200]
+
+
+@pytest.mark.parametrize("winner", "AB")
+def test_a_tie_in_one_order_only_halves_a_win_in_the_other(winner):
+    def respond(request):
+        return vote(winner, 80) if section(request.user, "Response A") == "x" else vote("tie")
+
+    verdict = judge(make_run("a", ["x"]), make_run("b", ["y"]), judge=ScriptedModel(respond))
+    assert [verdict.per_input[0].winner, verdict.per_input[0].confidence] == [winner, 40]
+    assert verdict.diagnostics.order_disagreement in (0, None)
+
+
+def test_progress_counts_the_inputs_that_need_the_judge(model):
+    seen = []
+    a, b = make_run("a", ["x", "y", "z"]), make_run("b", ["good", "y", "good"])
+    judge(a, b, judge=model, on_progress=lambda *counts: seen.append(counts))
+    assert seen == [(1, 2), (2, 2)]
+
+
+def test_stopping_early_starts_few_calls_that_it_does_not_need(server):
+    server.latency = 0.01
+    a, b = (make_run(word, [f"{word} {n}" for n in range(200)]) for word in ("bad", "good"))
+    verdict = judge(a, b, stop_early=True, concurrency=64)
+    assert len(server.calls) <= 2 * (verdict.wins_b + 8)
