@@ -18,6 +18,7 @@ USUAL = [
     "peers",
     "checking",
     "reporting",
+    "importing",
     "commands",
 ]
 

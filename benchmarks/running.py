@@ -34,7 +34,7 @@ def run(folder, agent, size, *flags):
     """Run from the agent's own folder, which is then the project."""
     suite = inputs.suite(folder / "suite.jsonl", size)
     command = [*AGENCY_EVAL, "run", "--agent", agent, "--inputs", suite, *flags]
-    return measure(command, cwd=agent.parent)
+    return measure([*command, "--runs-dir", folder / "runs"], cwd=agent.parent)
 
 
 def rows(folder):

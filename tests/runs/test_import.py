@@ -60,8 +60,8 @@ def test_a_suite_supplies_ids_goals_and_checks(model):
     ("content", "complaint"),
     [
         ("id,task,response\n1,a,b\n1,c,d\n", "line 3: the id '1' is repeated"),
-        ("task,answer\na,b\n", "--response-column"),
-        ("question,response\na,b\n", "--task-column"),
+        ("task,reply\na,b\n", "--response-column"),
+        ("text,response\na,b\n", "--task-column"),
         ("task,response\n", "holds no results"),
         ("task,response\na,b\ncut short\n", "line 3: has no 'response'"),
     ],

@@ -15,9 +15,10 @@ from agency_eval.api.statements import Statement, batches_for
 from agency_eval.checks.check import Check
 from agency_eval.checks.loading import CheckLike, load_checks
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.core.settings import JudgeOptions, Show, judge_settings
+from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.showing import shown_of
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
@@ -33,7 +34,7 @@ def check(
     runs_dir: StrPath | None = None,
     out: StrPath | None = None,
     judge: str | Model | None = None,
-    **options: Unpack[JudgeOptions],
+    **options: Unpack[SuiteAndJudgeOptions],
 ) -> Job[CheckReport]:
     """Apply checks to every trial of a run, or to a record or a statelog.
 
@@ -52,10 +53,12 @@ def check(
     source = find_run(source, runs_dir)
     check_result_path(out, [source, checks, inputs])
     extra = [] if checks is None else load_checks(checks)
-    for name in options.keys() - JudgeOptions.__optional_keys__:
+    for name in options.keys() - SuiteAndJudgeOptions.__optional_keys__:
         raise TypeError(f"check() got an unexpected keyword argument {name!r}")
     settings = functools.cache(lambda: judge_settings(judge, options))
-    job = _Checking(source, inputs_in(source, inputs), extra, lambda: settings().show)
+    job = _Checking(
+        source, inputs_in(source, inputs, named_columns(options)), extra, lambda: settings().show
+    )
     if job.statements:
         from agency_eval.judges.judge import Judge
 

@@ -1,23 +1,28 @@
 """`agency eval import`."""
 
+import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import ColumnOptions, named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.core.messages import counted, warn
+from agency_eval.core.tables import WHAT_IS_READ
 from agency_eval.records.builder import build_record
 from agency_eval.records.loading import load_record
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
 from agency_eval.runs.importing.imported import NO_TIME, Imported
 from agency_eval.runs.importing.matching import Matcher
-from agency_eval.runs.importing.sources import Columns, read_source
+from agency_eval.runs.importing.sources import read_source
 from agency_eval.runs.layout import Config, RunSummary
 from agency_eval.runs.reading import Trial
 from agency_eval.runs.writing import (
@@ -33,6 +38,8 @@ from agency_eval.suites.inputs import FolderNames, Input
 from agency_eval.suites.loading import load_suite
 from agency_eval.traces.writer import event_line, new_id
 
+_MOST_SYSTEMS = 200
+
 
 def import_run(
     source: StrPath,
@@ -40,68 +47,109 @@ def import_run(
     *,
     goal: str | None = None,
     inputs: StrPath | None = None,
-    id_column: str | None = None,
-    task_column: str | None = None,
-    goal_column: str | None = None,
     response_column: str | None = None,
+    trial_column: str | None = None,
+    system_column: str | None = None,
+    score_columns: Sequence[str] = (),
+    **columns: Unpack[ColumnOptions],
 ) -> RunSummary:
-    """Make a run from a table, OTLP JSON traces or OpenAI chat transcripts.
+    """Make a run from tables, chats, OTLP JSON traces, Inspect's logs or promptfoo's output.
+
+    Several systems get a run each, named `out` with "-1", "-2" and so on. The first is returned,
+    with the rest as its `others`.
 
     Args:
-        source: The file of results.
+        source: A file of results, or a folder of them.
         out: The run directory to make.
         goal: The goal of results that get none from `inputs` or from their own row.
         inputs: A suite to take goals, checks and tags from, by id or by task.
-        id_column, task_column, goal_column, response_column: The columns' names, where they are
+        response_column, trial_column, columns: The fields' names or dotted paths, where they are
             not the usual ones.
+        system_column: A field for each of whose values a run is made.
+        score_columns: Fields that hold a verdict, or a number of which more is better.
 
     Example:
         import_run("old.csv", "runs/old", goal="Answer the question.")
     """
+    for name in columns.keys() - ColumnOptions.__optional_keys__:
+        raise TypeError(f"import_run() got an unexpected keyword argument {name!r}")
     check_unused(Path(out), "Choose another --out.")
-    matcher = Matcher(load_suite(inputs) if inputs else [], goal)
-    columns = Columns(id_column, task_column, goal_column, response_column)
-    folders, endings = FolderNames(), dict[TrialKey, Ending]()
-    with staged_run(Path(out), ignore_in_git=Path(out).parent.name == layout.RUNS) as root:
-        for imported in read_source(source, columns):
-            item, number = matcher.place(imported)
-            if len(matcher.inputs) > MAX_SUITE_INPUTS:
-                raise InputError(
-                    f"{source}: more than {MAX_SUITE_INPUTS:,} inputs. Split the file."
-                )
-            name = folders.add(item.id) if number == 1 else folders.by_id[item.id]
-            endings[item.id, number] = _write(root / layout.INPUTS / name, item, number, imported)
-        if not endings:
-            raise InputError(f"{source}: holds no results. Check that it is the right file.")
-        for input_id, name in folders.by_id.items():
-            order = matcher.trial_order(input_id)
+    suite = load_suite(inputs, named_columns(columns), goal=goal, lenient=True) if inputs else []
+    own = {"response_column": response_column, "trial_column": trial_column}
+    named = named_columns({**columns, **own, "system_column": system_column})
+    scores = [score_columns] if isinstance(score_columns, str) else score_columns
+    runs: dict[str | None, _ImportedRun] = {}
+    with contextlib.ExitStack() as stack:
+        for imported in read_source(source, named, scores):
+            if imported.system not in runs:
+                if len(runs) == _MOST_SYSTEMS:
+                    raise InputError(f"{source}: holds over {_MOST_SYSTEMS} systems. Split it.")
+                runs[imported.system] = _ImportedRun(source, Path(out), Matcher(suite, goal), stack)
+            runs[imported.system].add(imported)
+        if not runs:
+            raise InputError(f"{source}: holds no results. {WHAT_IS_READ}")
+        for number, run in enumerate(runs.values() if len(runs) > 1 else (), 1):
+            run.folder = Path(f"{Path(out)}-{number}")
+            check_unused(run.folder, "Choose another --out.")
+        first, *others = (
+            run.finish(system if len(runs) > 1 else None) for system, run in runs.items()
+        )
+    return msgspec.structs.replace(first, others=others or msgspec.UNSET)
+
+
+class _ImportedRun:
+    """One system's run, which is hidden until `stack` is closed."""
+
+    def __init__(
+        self, source: StrPath, folder: Path, matcher: Matcher, stack: contextlib.ExitStack
+    ) -> None:
+        self.folder, self._source, self._matcher = folder, source, matcher
+        self._names, self._endings = FolderNames(), dict[TrialKey, Ending]()
+        is_in_runs = folder.parent.name == layout.RUNS
+        staging = staged_run(folder, ignore_in_git=is_in_runs, final=lambda: self.folder)
+        self._root = stack.enter_context(staging)
+
+    def add(self, imported: Imported) -> None:
+        item, number = self._matcher.place(imported)
+        if len(self._matcher.inputs) > MAX_SUITE_INPUTS:
+            raise InputError(f"{self._source}: more than {MAX_SUITE_INPUTS:,} inputs. Split it.")
+        name = self._names.add(item.id) if number == 1 else self._names.by_id[item.id]
+        folder = self._root / layout.INPUTS / name
+        self._endings[item.id, number] = _write(folder, item, number, imported)
+
+    def finish(self, system: str | None) -> RunSummary:
+        source, endings = self._source, self._endings
+        for input_id, name in self._names.by_id.items():
+            folder, order = self._root / layout.INPUTS / name, self._matcher.trial_order(input_id)
+            item = self._matcher.inputs[input_id]
+            (folder / layout.INPUT).write_bytes(json_text.encode(item, indent=2))
             if order != sorted(order):
-                _renumber(root / layout.INPUTS / name, order)
+                _renumber(folder, order)
                 endings |= {(input_id, n): endings[input_id, old] for n, old in enumerate(order, 1)}
         config = Config(
-            run_id=os.path.basename(os.path.abspath(out)),
-            agent_label=f"imported from {os.path.basename(source)}",
-            inputs=list(matcher.inputs.values()),
+            run_id=os.path.basename(os.path.abspath(self.folder)),
+            agent_label=system or f"imported from {os.path.basename(source)}",
+            inputs=list(self._matcher.inputs.values()),
             started_at=timestamp(),
             provenance={"inputsSource": {"source": os.fspath(source)}},
         )
-        write_json(root / layout.CONFIG, config)
-        summary = write_summary(root, config, folders.by_id, endings)
-    if unmeasured := sum(not (i.goal or i.checks or i.metrics) for i in config.inputs):
-        warn(
-            f"{source}: no goal for {counted(unmeasured, 'input')}. Pass --goal or --inputs, "
-            "or judge with --inputs."
-        )
-    if silent := sum(ending.no_response for ending in endings.values()):
-        warn(f"{source}: no response text in {counted(silent, 'result')}. Each counts as failed.")
-    return msgspec.structs.replace(summary, run_dir=os.fspath(out))
+        write_json(self._root / layout.CONFIG, config)
+        summary = write_summary(self._root, config, self._names.by_id, endings)
+        if unmeasured := sum(not (i.goal or i.checks or i.metrics) for i in config.inputs):
+            warn(
+                f"{source}: no goal for {counted(unmeasured, 'input')}. Pass --goal or --inputs, "
+                "or judge with --inputs."
+            )
+        if silent := sum(ending.no_response for ending in endings.values()):
+            warn(
+                f"{source}: no response text in {counted(silent, 'result')}. Each counts as failed."
+            )
+        return msgspec.structs.replace(summary, run_dir=os.fspath(self.folder))
 
 
 def _write(input_folder: Path, item: Input, number: int, imported: Imported) -> Ending:
     folder = input_folder / layout.trial_folder(number)
     folder.mkdir(parents=True)
-    if number == 1:
-        (input_folder / layout.INPUT).write_bytes(json_text.encode(item, indent=2))
     trace_id = new_id()
     try:
         (folder / layout.STATELOG).write_bytes(
@@ -112,7 +160,9 @@ def _write(input_folder: Path, item: Input, number: int, imported: Imported) -> 
         raise InputError(
             f"{imported.place}: too large or too deeply nested to record. Remove it."
         ) from None
-    if imported.started == NO_TIME:
+    if imported.output is msgspec.UNSET:  # No earlier completion may stand in for it.
+        record.eval_outputs = []
+    if imported.started == NO_TIME and imported.duration_ms is None:
         record.timed = False
     finish_trial(input_folder, number, record, imported.error)
     error = imported.error

@@ -11,10 +11,11 @@ from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.api.measuring import load_current_suite, measure_trial
 from agency_eval.api.pairing import TrialPair
 from agency_eval.checks.resources import RESOURCES
+from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, nearest_hint, warn
-from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.core.settings import SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import band
@@ -47,7 +48,7 @@ def judge(
     max_increase: Mapping[str, float] | None = None,
     allow_regressions: int | None = None,
     on_progress: Progress | None = None,
-    **options: Unpack[JudgeOptions],
+    **options: Unpack[SuiteAndJudgeOptions],
 ) -> Job[PairVerdict | SuiteVerdict]:
     """Compare two runs, or two records or statelogs, and decide which is better.
 
@@ -91,7 +92,9 @@ def judge(
     job: Job[PairVerdict | SuiteVerdict]
     if are_runs:
         runs = Run(a), Run(b)
-        job = stored_comparison(runs, load_current_suite(inputs, runs), judge, settings, rules)
+        job = stored_comparison(
+            runs, load_current_suite(inputs, runs, named_columns(options)), judge, settings, rules
+        )
     else:
         job = _PairJob(a, b, goal or "", Judge(judge, settings))
     job.out, job.seed, job.on_progress = out, seed, on_progress

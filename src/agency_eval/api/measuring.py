@@ -85,10 +85,11 @@ def measure_trial(
         measured.values[metric.name] = found
     measured.values |= _resources(transcript)
     load = None if reload is None else lambda: reload().transcript
-    has_llm_calls = transcript.record.metrics["llmCalls"] > 0
     shown = shown_of(transcript, show, load)
     statements = statements_of(item, checks, shown, transcript.task)
-    return SeenTrial(measured, side, transcript.task, has_llm_calls, shown, statements or ())
+    return SeenTrial(
+        measured, side, transcript.task, transcript.has_llm_calls, shown, statements or ()
+    )
 
 
 def statements_of(
@@ -134,7 +135,9 @@ def check_trial(
     ]
 
 
-def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
+def inputs_in(
+    source: StrPath, suite: StrPath | None, columns: Mapping[str, str]
+) -> Iterator[InputTrials]:
     """Yield the inputs of a run, or the one of a record or a statelog, each with its trials."""
     if not os.path.isdir(source):
         if suite is not None:
@@ -142,7 +145,7 @@ def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
         yield InputTrials(Input(id=os.path.basename(source)), [trial_in_file(source)], False)
         return
     run = Run(source)
-    current_suite = load_current_suite(suite, [run])
+    current_suite = load_current_suite(suite, [run], columns)
     for input_id in run.inputs | dict(current_suite):
         if input_id in run.left_out:
             continue
@@ -154,13 +157,15 @@ def inputs_in(source: StrPath, suite: StrPath | None) -> Iterator[InputTrials]:
         yield InputTrials(current or run.inputs[input_id].input, trials, current is not None, run)
 
 
-def load_current_suite(suite: StrPath | None, runs: Sequence[Run]) -> Mapping[str, Input]:
+def load_current_suite(
+    suite: StrPath | None, runs: Sequence[Run], columns: Mapping[str, str]
+) -> Mapping[str, Input]:
     """Load the suite that `--inputs` names, by id. It must have an input of the runs."""
     if suite is None:
         return {}
     from agency_eval.suites.loading import load_suite
 
-    inputs = {item.id: item for item in load_suite(suite)}
+    inputs = {item.id: item for item in load_suite(suite, columns)}
     if not any(input_id in inputs for run in runs for input_id in run.inputs):
         raise InputError(
             f"{suite}: has no input of {' or '.join(run.path for run in runs)}. Its first id is "
@@ -201,7 +206,9 @@ def _metric(metric: Metric, subject: Subject) -> Measurement:
 
 
 def _resources(transcript: Transcript) -> dict[str, Measurement]:
-    made_no_call = transcript.is_traced and not transcript.record.metrics["llmCalls"]
+    made_no_call = transcript.is_traced and not (
+        transcript.has_llm_calls or transcript.record.reported
+    )
     values: dict[str, Measurement] = {}
     for name, resource in RESOURCES.items():
         amount = 0 if made_no_call and resource.is_from_llm_calls else resource.read(transcript)

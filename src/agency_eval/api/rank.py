@@ -24,10 +24,11 @@ from agency_eval.api.pairing import (
 )
 from agency_eval.api.statements import batches_for
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.core.settings import JudgeOptions, Show, judge_settings
+from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import RankedRun, Ranking
@@ -44,7 +45,7 @@ def rank(
     out: StrPath | None = None,
     judge: str | Model | None = None,
     on_progress: Progress | None = None,
-    **options: Unpack[JudgeOptions],
+    **options: Unpack[SuiteAndJudgeOptions],
 ) -> Job[Ranking]:
     """Rank runs by judging every two of them on every input.
 
@@ -70,7 +71,9 @@ def rank(
             "--position-bias none would rank runs by the order they are named in. Use swap."
         )
     loaded = [Run(path) for path in runs]
-    job = _Ranking(loaded, load_current_suite(inputs, loaded), settings.show)
+    job = _Ranking(
+        loaded, load_current_suite(inputs, loaded, named_columns(options)), settings.show
+    )
     job.assign(Judge(judge, settings, explain=False))
     job.out, job.on_progress = out, on_progress
     return job

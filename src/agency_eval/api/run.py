@@ -4,11 +4,12 @@ import contextlib
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
 
 import msgspec
 
 from agency_eval.agents.simulated_user import SimulatedUser
+from agency_eval.core.columns import ColumnOptions
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.settings import Settings, load_settings
@@ -24,7 +25,7 @@ from agency_eval.runs.writing import Ending
 from agency_eval.suites.inputs import Input
 
 
-class RunOptions(TypedDict, total=False):
+class RunOptions(ColumnOptions, total=False):
     """The keywords that say what a run is, each named as its flag."""
 
     agent_cmd: str | None

@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 import msgspec
@@ -17,10 +17,11 @@ from agency_eval.api.measuring import (
     observation_of,
 )
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, first_line
-from agency_eval.core.settings import JudgeOptions, Show, judge_settings
+from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge, Question, Score
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion, load_rubric
@@ -44,7 +45,7 @@ def score(
     out: StrPath | None = None,
     judge: str | Model | None = None,
     on_progress: Progress | None = None,
-    **options: Unpack[JudgeOptions],
+    **options: Unpack[SuiteAndJudgeOptions],
 ) -> Job[ScoreReport]:
     """Have the judge rate every trial of a run, or a record or a statelog, from 0 to 100.
 
@@ -73,7 +74,7 @@ def score(
     settings = judge_settings(judge, options)
     job = _Scoring(source, load_rubric(rubric) if rubric else [], min_score)
     job.samples = settings.samples if options.get("samples") else 1
-    job.read(inputs, goal, settings.show)
+    job.read(inputs_in(source, inputs, named_columns(options)), goal, settings.show)
     job.judges, job.out, job.on_progress = [Judge(judge, settings)], out, on_progress
     return job
 
@@ -90,8 +91,8 @@ class _Scoring(Job[ScoreReport]):
         self._source, self._min_score = os.fspath(source), min_score
         self._inputs: list[tuple[str, list[_ScoredTrial]]] = []
 
-    def read(self, suite: StrPath | None, goal: str | None, show: Show) -> None:
-        self._inputs = [self._plan(entry, goal, show) for entry in inputs_in(self._source, suite)]
+    def read(self, inputs: Iterable[InputTrials], goal: str | None, show: Show) -> None:
+        self._inputs = [self._plan(entry, goal, show) for entry in inputs]
         batches = [[t for t in trials if t.can_be_scored] for _, trials in self._inputs]
         self.batches = list(filter(None, batches))
         if not self.batches:

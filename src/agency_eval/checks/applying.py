@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agency_eval.checks import action_rules, commands, file_rules, output_rules
+from agency_eval.checks import action_rules, commands, file_rules, output_rules, scores
 from agency_eval.checks.check import Check, CheckResult, MissingData, Subject
 from agency_eval.checks.python import python_check
 
@@ -24,6 +24,7 @@ _ON_ACTIONS: _Rules = {
     "interrupt": action_rules.interrupt,
     "file_contains": file_rules.file_contains,
     "command": commands.command,
+    "score_passed": scores.score_passed,
     "python": python_check,
 }
 _ON_LIMITS: _Rules = {

@@ -84,6 +84,7 @@ class Check(_Strict, kw_only=True):
     file_contains: FileText | UnsetType = UNSET
     files_unchanged: _Text | UnsetType = UNSET
     meets: _Text | UnsetType = UNSET
+    score_passed: _Text | UnsetType = UNSET
     max_turns: _Count | UnsetType = UNSET
     max_cost_usd: _Amount | UnsetType = UNSET
     max_tokens: _Count | UnsetType = UNSET
@@ -125,7 +126,8 @@ class Metric(_Strict):
     """A number of the user's own for each trial, and which way is better."""
 
     name: _Text
-    python: Annotated[_Text, Meta(description="FILE.py:FUNCTION, which returns the number.")]
+    python: Annotated[_Text | None, Meta(description="FILE.py:FUNCTION, for the number.")] = None
+    """None for a score that was imported."""
     better: Literal["higher", "lower"] = "higher"
 
 

@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from agency_eval.checks.check import Check, Command, Metric
 from agency_eval.checks.python import anchored
-from agency_eval.checks.resources import RESOURCES
+from agency_eval.checks.scores import RESERVED_NAMES
 from agency_eval.core import json_text
 from agency_eval.core.documents import convert, read_document
 from agency_eval.core.errors import InputError
@@ -41,11 +41,13 @@ def parse_checks(items: Any, place: str, folder: Path) -> list[Check]:
 
 def parse_metrics(metrics: list[Metric], place: str, folder: Path) -> list[Metric]:
     """Validate a suite's metrics, whose files are looked for in `folder`."""
-    taken, parsed = {"preference", "passed", *RESOURCES}, []
+    taken, parsed = set(RESERVED_NAMES), []
     for number, metric in enumerate(metrics, 1):
         try:
             if metric.name in taken:
                 raise ValueError(f"the name {metric.name!r} is already a measure's")
+            if metric.python is None:
+                raise ValueError("it needs `python`, as FILE.py:FUNCTION")
             taken.add(metric.name)
             reference = anchored(metric.python, folder, metric.name)
         except ValueError as error:

@@ -1,6 +1,7 @@
 """Checks on the final output. A rule returns None for a pass, or says what happened instead."""
 
 import re
+import unicodedata
 from typing import Any
 
 from msgspec import UNSET
@@ -24,7 +25,11 @@ def same_json(one: Any, other: Any) -> bool:
 
 def equals(wanted: Any, subject: Subject) -> str | None:
     output = _output(subject)
-    if isinstance(wanted, str) == isinstance(output, str):
+    if wanted in ("TRUE", "FALSE"):  # A spreadsheet writes any true or false so.
+        is_equal = value_text(output).strip().upper() == wanted
+    elif isinstance(wanted, str) and isinstance(output, str):
+        is_equal = _as_meant(wanted) == _as_meant(output)
+    elif isinstance(wanted, str) == isinstance(output, str):
         is_equal = same_json(wanted, output)
     else:
         # A command can only print text, and a CSV can only expect it.
@@ -44,19 +49,19 @@ def equals_expected(_: bool, subject: Subject) -> str | None:
 
 def contains(wanted: str, subject: Subject) -> str | None:
     text = value_text(_output(subject))
-    return None if wanted in text else f"the output was {_shown(text)}"
+    return None if _as_meant(wanted) in _composed(text) else f"the output was {_shown(text)}"
 
 
 def not_contains(unwanted: str, subject: Subject) -> str | None:
     transcript = subject.transcript
     said = [turn.content for turn in transcript.turns if turn.role == "assistant"]
     for number, text in enumerate(said[:-1] if said[-1:] == [transcript.response] else said, 1):
-        if (at := text.find(unwanted)) >= 0:
+        if (at := _composed(text).find(_as_meant(unwanted))) >= 0:
             return f"its turn {number} has {_shown(text[max(0, at - 40) :])}"
     if any(KEY_MARK in text for text in said):
         raise MissingData(f"a key was removed from a turn, where it says {KEY_MARK}")
     text = value_text(_output(subject))
-    at = text.find(unwanted)
+    at = _composed(text).find(_as_meant(unwanted))
     return None if at < 0 else f"the output has {_shown(text[max(0, at - 40) :])}"
 
 
@@ -81,6 +86,15 @@ def json_schema(schema: dict[str, Any], subject: Subject) -> str | None:
     except (Unresolvable, RecursionError, ValueError) as problem:
         raise MissingData(f"the schema can't be applied: {one_line(str(problem))}") from None
     return None if error is None else f"at {error.json_path}: {one_line(error.message, 200)}"
+
+
+def _as_meant(text: str) -> str:
+    """Remove the last line end, which YAML's `|` adds."""
+    return _composed(text.rstrip("\r\n") or text)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
 
 
 def _output(subject: Subject) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from agency_eval.checks.check import Metric, MissingData, Subject
+from agency_eval.checks.scores import score_value
 from agency_eval.core.files import is_inside
 from agency_eval.core.messages import one_line
 from agency_eval.core.python_files import import_file, split_reference
@@ -40,6 +41,8 @@ def python_check(function: str | Callable[..., Any], subject: Subject) -> str | 
 
 def metric_value(metric: Metric, subject: Subject) -> float:
     """Call a metric. Raises MissingData unless it returns a finite number."""
+    if metric.python is None:
+        return score_value(metric.name, subject)
     try:
         returned = _call(metric.python, subject)
     except AssertionError as error:

@@ -51,7 +51,23 @@ report_option = click.option(
 
 out_option = click.option("-o", "--out", metavar="PATH", help="Also write the result as JSON.")
 
+column_options = _several(
+    *(
+        click.option(
+            f"--{role}-column", metavar="NAME", help=f"The field, or dotted path, of the {what}."
+        )
+        for role, what in (
+            ("id", "id"),
+            ("task", "task"),
+            ("goal", "goal"),
+            ("expected", "expected answer"),
+            ("tags", "tags"),
+        )
+    )
+)
+
 suite_option = _several(
+    column_options,
     click.option(
         "--inputs",
         metavar="SUITE",
@@ -210,10 +226,13 @@ agent_options = _several(
 
 run_options = _several(
     click.option(
-        "--inputs", metavar="SUITE", help="A .json, .jsonl, .yaml or .csv file, or a directory."
+        "--inputs",
+        metavar="SUITE",
+        help="A .json, .jsonl, .yaml, .csv or .xlsx file, a folder or a run.",
     ),
+    column_options,
     click.option(
-        "--goal", metavar="TEXT", help="Run one input, with this as its task and its goal."
+        "--goal", metavar="TEXT", help="The goal for inputs without one; alone, one task to run."
     ),
     click.option("--no-grade", is_flag=True, help="Allow inputs with no goal or checks."),
     click.option(

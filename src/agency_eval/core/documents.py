@@ -10,7 +10,7 @@ import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, read_lines, read_text
+from agency_eval.core.files import UTF_16_MARKS, StrPath, read_lines, read_start, read_text
 from agency_eval.core.limits import MAX_SUITE_BYTES
 from agency_eval.core.messages import nearest_hint
 
@@ -35,7 +35,10 @@ def read_document(path: StrPath) -> Any:
 
 def read_json_lines(path: StrPath) -> Iterator[tuple[str, Any]]:
     """Yield each line's location, for error messages, and its parsed value."""
-    for number, line in read_lines(path):
+    lines: Iterator[tuple[int, bytes]] = read_lines(path)
+    if read_start(path).startswith(UTF_16_MARKS):
+        lines = enumerate(read_text(path, MAX_SUITE_BYTES).encode().split(b"\n"), 1)
+    for number, line in lines:
         place = f"{path}, line {number}"
         try:
             value = json_text.decode(line)

@@ -13,6 +13,7 @@ from agency_eval.core.limits import MAX_FILE_BYTES, MAX_LINE_BYTES, MEGABYTE
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
+UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 # Freeing one large block makes glibc keep freed memory. Otherwise it returns each long line's to
@@ -37,10 +38,16 @@ def read_bytes(path: StrPath, limit: int = MAX_FILE_BYTES) -> bytes:
 def read_text(path: StrPath, limit: int = MAX_FILE_BYTES) -> str:
     data = read_bytes(path, limit)
     try:
-        return data.decode("utf-8-sig")
+        return data.decode("utf-16" if data.startswith(UTF_16_MARKS) else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
+
+
+def read_start(path: StrPath) -> bytes:
+    """Return a file's first bytes, by which to tell what it is."""
+    with _open(path) as file:
+        return file.read(1000)
 
 
 def read_json(path: StrPath, kind: type[T], what: str) -> T:

@@ -88,6 +88,17 @@ def check_nesting(value: object) -> None:
     raise ValueError(_TOO_DEEP)
 
 
+def structure_in(value: Any) -> Any:
+    """Parse a text that holds a JSON object or list, and return anything else as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            check_nesting(structure := decode(value))
+        except ValueError:
+            return value
+        return structure
+    return value
+
+
 def well_formed(text: str) -> str:
     """`text` with each half of a surrogate pair replaced, so that it can be sent anywhere."""
     try:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from agency_eval.core import json_text
+from agency_eval.core.columns import ColumnOptions
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_text
 from agency_eval.core.messages import nearest_hint
@@ -56,9 +57,16 @@ class JudgeOptions(TypedDict, total=False):
     alpha: float | None
 
 
+class SuiteAndJudgeOptions(JudgeOptions, ColumnOptions, total=False):
+    """The keywords of a command that may read a suite and call a judge."""
+
+
 def judge_settings(model: object, options: JudgeOptions) -> Settings:
     """Merge a command's keywords with the environment and the project's settings."""
-    return load_settings({**options, "judge": model if isinstance(model, str) else None})
+    own = {
+        name: value for name, value in options.items() if name not in ColumnOptions.__annotations__
+    }
+    return load_settings({**own, "judge": model if isinstance(model, str) else None})
 
 
 def load_settings(given: Mapping[str, Any]) -> Settings:

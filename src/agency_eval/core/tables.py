@@ -1,40 +1,50 @@
-"""Reading rows: CSV as people and spreadsheets save it, JSON Lines, JSON or YAML."""
+"""Reading rows: CSV as people and spreadsheets save it, workbooks, JSON Lines, JSON or YAML."""
 
 import csv
 import io
 import itertools
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from agency_eval.core.columns import column_key, field_at
 from agency_eval.core.documents import read_document, read_json_lines
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, read_text
+from agency_eval.core.files import StrPath, read_start, read_text
 from agency_eval.core.limits import MAX_LINE_BYTES, MAX_SUITE_BYTES
-from agency_eval.core.messages import one_line
+from agency_eval.core.messages import listed, one_line, warn
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+ROW_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson")
+DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
+WHAT_IS_READ = (
+    "Suites and results are read from CSV, .xlsx, JSON, JSON Lines and YAML with a row for each, "
+    "and results also from chats, OTLP traces, Inspect's logs and promptfoo's output."
+)
+_LISTS = ("cases", "samples", "examples", "goldens", "questions", "results", "rows", "data")
+"""The keys under which other tools keep their rows."""
+_NOT_READ = {
+    "a promptfoo config": ("providers", "prompts", "defaultTest", "tests.0.vars", "0.vars"),
+    "a Jaeger trace": ("data.0.traceID", "traceID"),
+    "an ADK evalset": ("eval_cases", "eval_set_id", "0.data.0.query"),
+}
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
 
-def column_key(name: str) -> str:
-    """Normalise a header, so that letter case, spacing and underscores don't matter."""
-    return re.sub(r"[\s_\-\ufeff\u200b\"]", "", name).casefold()
-
-
 def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield the location, for error messages, and the cells of each CSV row that is not empty.
+    """Yield the location, for error messages, and the cells of each row that is not empty.
 
     The header is the row, and the separator the one, that names most of `columns`. Those come
     back as spelled in `columns`, and other headers as they stand.
     """
-    text = read_text(path, MAX_SUITE_BYTES)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     spelling = {column_key(name): name for name in columns}
-    separator, start = _find_header(path, text, spelling)
+    is_workbook = Path(path).suffix.lower() in WORKBOOK_SUFFIXES
+    text = _sheet_with_a_header(path, spelling) if is_workbook else read_text(path, MAX_SUITE_BYTES)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    separator, start = _find_header(text, spelling) or _no_header(path, text)
     lines = itertools.islice(io.StringIO(text, newline=None), start, None)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
     place = f"{path}, line {start + 1}"
@@ -64,10 +74,34 @@ def _named_cells(place: str, header: list[str], cells: list[str], separator: str
             f"{place}: more cells than the header has names. "
             f"Put quotes around a cell that holds {separator!r}."
         )
-    return {name: cell for name, cell in zip(header, cells, strict=False) if name}
+    return {name: _trimmed(cell) for name, cell in zip(header, cells, strict=False) if name}
 
 
-def _find_header(path: StrPath, text: str, known: dict[str, str]) -> tuple[str, int]:
+def _trimmed(cell: str) -> str:
+    """Remove the padding. Only a quoted cell still has leading spaces: its indentation."""
+    cell = cell.rstrip()
+    return cell if "\n" in cell or cell.startswith(("  ", "\t")) else cell.lstrip()
+
+
+def _sheet_with_a_header(path: StrPath, known: dict[str, str]) -> str:
+    from agency_eval.core.workbooks import sheets_as_csv
+
+    sheets = dict(sheets_as_csv(path))
+    names = [name for name, text in sheets.items() if _find_header(text, known)]
+    if len(names) > 1:
+        warn(f"{path}: only the sheet {names[0]!r} is read, and not {listed(names[1:], 5)}.")
+    return sheets[names[0]] if names else next(iter(sheets.values()), "")
+
+
+def _no_header(path: StrPath, text: str) -> NoReturn:
+    first = one_line(text[:100_000].strip().partition("\n")[0], 200)
+    raise InputError(
+        f"{path}: none of its columns has a name that is known (it starts {first!r}). Name the "
+        "task's with --task-column, or add a header such as task,response."
+    )
+
+
+def _find_header(text: str, known: dict[str, str]) -> tuple[str, int] | None:
     top = io.StringIO(text[:1_000_000], newline=None)
     lines = list(itertools.islice(top, _ROWS_ABOVE_HEADER))
     best, found = (0, 0), None
@@ -81,39 +115,49 @@ def _find_header(path: StrPath, text: str, known: dict[str, str]) -> tuple[str, 
                 best, found = score, (separator, number)
         if best[0] and best[1] > 1:
             break
-    if found is None:
-        first = one_line(next((line for line in lines if line.strip()), ""), 60)
-        raise InputError(
-            f"{path}: no header row with any of the columns {', '.join(known.values())} "
-            f"(the file starts {first!r}). Add one."
-        )
     return found
 
 
 def read_rows(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each row's location, for error messages, and its fields, from a file of any form.
-
-    Fields that match `columns` are spelled as they are there.
-    """
+    """Yield each row's location, for error messages, and its fields, from a file of any form."""
     suffix = Path(path).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: a workbook can't be read. Save the sheet as CSV (UTF-8).")
     if suffix in TABLE_SUFFIXES:
-        yield from read_table(path, columns)
-        return
-    if suffix in (".json", ".yaml", ".yml"):
-        document = read_document(path)
-        items = enumerate(document if isinstance(document, list) else [document], 1)
-        rows: Iterator[tuple[str, Any]] = (
-            (f"{path}, item {number}", item) for number, item in items
-        )
-    else:
-        rows = read_json_lines(path)
-    spelling = {column_key(name): name for name in columns}
+        return read_table(path, columns)
+    if suffix in DOCUMENT_SUFFIXES:
+        return rows_in(path, read_document(path))
+    if suffix not in ROW_SUFFIXES and not read_start(path).lstrip(b"\xef\xbb\xbf \r\n").startswith(
+        b"{"
+    ):
+        raise InputError(f"{path}: this kind of file is not read. {WHAT_IS_READ}")
+    return _objects(read_json_lines(path))
+
+
+def rows_in(path: StrPath, document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the rows of a parsed file, which is a list, an object that holds one, or one row."""
+    refuse_other_tools_files(path, document)
+    key = list_key(document)
+    items = document[key] if key else document if isinstance(document, list) else [document]
+    return _objects((f"{path}, item {number}", item) for number, item in enumerate(items, 1))
+
+
+def list_key(document: Any) -> str | None:
+    """Return the key under which another tool's file keeps its rows, if it has one."""
+    for key in _LISTS if isinstance(document, dict) else ():
+        if isinstance(field_at(document, f"{key}.0"), dict) and key in document:
+            return None if document.keys() & {"task", "input", "messages", "question"} else key
+    return None
+
+
+def refuse_other_tools_files(path: StrPath, document: Any) -> None:
+    """Say what is read, if this is a file that users bring and that is not."""
+    for what, marks in _NOT_READ.items():
+        is_ours = any(field_at(document, key) for key in ("inputs", "task", "0.task", "0.success"))
+        if not is_ours and any(field_at(document, mark) for mark in marks):
+            raise InputError(f"{path}: looks like {what}, which is not read. {WHAT_IS_READ}")
+
+
+def _objects(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
     for place, row in rows:
         if not isinstance(row, dict):
             raise InputError(f"{place}: not an object. Write each row as one, with named fields.")
-        yield (
-            place,
-            {spelling.get(column_key(key)) or key: value for key, value in row.items()} | row,
-        )
+        yield place, row

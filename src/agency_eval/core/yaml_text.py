@@ -1,10 +1,12 @@
 """YAML read as JSON with a lighter syntax: `no`, `007` and dates stay text."""
 
+import contextlib
 import re
 from typing import Any
 
 import yaml
 
+from agency_eval.core.columns import USUAL_NAMES
 from agency_eval.core.limits import MAX_NESTING, MAX_SUITE_BYTES, MEGABYTE
 
 _TAG = "tag:yaml.org,2002:"
@@ -20,7 +22,10 @@ _TEXT_KEYS = (
     "tags",
     "category",
     "content",
+    "question",
+    "prompt",
 )
+_COMPARED_KEYS = (*USUAL_NAMES["expected"].split(), "answer", "equals")
 _MAX_ALIASED_VALUES = 5_000_000
 
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -85,13 +90,22 @@ def _keep_words_as_text(node: yaml.Node) -> None:
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
             is_history = key.value in ("task", "input") and isinstance(value, yaml.SequenceNode)
-            if key.value in ("inputs", "checks") or is_history:
+            if key.value in ("inputs", "checks", "cases") or is_history:
                 _keep_words_as_text(value)
             elif key.value in ("tags", "turns") and isinstance(value, yaml.SequenceNode):
                 for item in value.value:
                     item.tag = f"{_TAG}str" if isinstance(item, yaml.ScalarNode) else item.tag
+            elif key.value in _COMPARED_KEYS and value.tag == f"{_TAG}float":
+                # 3.10 may be a version, and as text it still equals the number.
+                value.tag = value.tag if value.value == _shortest(value.value) else f"{_TAG}str"
             elif key.value in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
                 value.tag = value.tag if value.tag == f"{_TAG}null" else f"{_TAG}str"
+
+
+def _shortest(number: str) -> str:
+    with contextlib.suppress(ValueError, TypeError):
+        return repr(float(number))
+    return number
 
 
 def _check_size(text: str) -> None:

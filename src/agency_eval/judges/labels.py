@@ -4,16 +4,16 @@ from typing import Any
 
 import msgspec
 
+from agency_eval.core.columns import USUAL_NAMES, Roles, column_key
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.core.json_text import value_text
+from agency_eval.core.json_text import structure_in, value_text
 from agency_eval.core.settings import Show
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import Winner
 from agency_eval.judges.showing import Shown, shown_of
-from agency_eval.records import fields
-from agency_eval.records.steps import parsed
+from agency_eval.records.messages import are_messages
 from agency_eval.runs.importing.from_chat import from_chat
 
 _REQUIRED = ("goal", "a", "b", "label")
@@ -31,7 +31,9 @@ class LabelledPair(msgspec.Struct):
 def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
     """Read labelled pairs from a table of any form."""
     pairs: list[LabelledPair] = []
-    for place, row in read_rows(path, ("id", "task", "expected", *_REQUIRED)):
+    roles = Roles({role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected")}, {})
+    for place, rest in read_rows(path, (*roles.headers, *_REQUIRED)):
+        row = roles.take(place, rest) | {column_key(key): value for key, value in rest.items()}
         text = {key: None if value is None else value_text(value) for key, value in row.items()}
         if missing := [
             key for key in _REQUIRED if key not in text or (key == "goal" and not text[key])
@@ -54,7 +56,6 @@ def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
 
 def _shown(place: str, side: Any, show: Show) -> Shown:
     """Read a response, or a list of chat messages as a transcript."""
-    messages = parsed(side)
-    if isinstance(messages, list) and messages and all(fields.member(m, "role") for m in messages):
-        return shown_of(from_chat(place, {"messages": messages}).transcript(), show)
+    if are_messages(messages := structure_in(side)):
+        return shown_of(from_chat(place, messages, {}).transcript(), show)
     return Shown(None if side is None else value_text(side))

@@ -18,6 +18,7 @@ from agency_eval.records.record import (
     Metrics,
     RecordEvent,
     RecordTurn,
+    Reported,
     StatelogEvalRecord,
     StatelogEvalValue,
     UserSpend,
@@ -237,8 +238,10 @@ class _Builder:
         if (changes := json_text.decode(data.changed_files)) is not None:
             found = msgspec.convert(changes, list[FileChange])
             record.changed_files = {entry.path: entry.change for entry in found}
-        if data.calls_hidden:
-            record.calls_hidden = True
+        if data.calls_hidden is not None:
+            record.calls_hidden = bool(data.calls_hidden)
+        if data.reported is not None:
+            record.reported = msgspec.convert(data.reported, Reported)
         if data.user is not None:
             record.user = msgspec.convert(data.user, UserSpend)
 

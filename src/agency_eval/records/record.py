@@ -40,6 +40,14 @@ class UserSpend(msgspec.Struct, rename="camel"):
         self.duration_ms += duration_ms
 
 
+class Reported(msgspec.Struct, rename="camel", omit_defaults=True):
+    """What the source of an import said of a whole trial."""
+
+    cost_usd: float | None = None
+    tokens: float | None = None
+    scores: dict[str, bool | float] = {}
+
+
 class FileChange(msgspec.Struct, omit_defaults=True):
     """One file that a trial changed, by its path from the working directory."""
 
@@ -118,6 +126,7 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     """What became of each file that the trial changed. Unset if nobody watched its folder."""
     calls_hidden: bool | msgspec.UnsetType = msgspec.UNSET
     """True if the agent may have called tools that its trace could not show."""
+    reported: Reported | msgspec.UnsetType = msgspec.UNSET
     user: UserSpend | msgspec.UnsetType = msgspec.UNSET
 
     @property

@@ -6,6 +6,8 @@ import os
 import sys
 from collections.abc import Iterator
 
+from msgspec import UNSET
+
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
@@ -83,8 +85,8 @@ class Transcript:
         endpoint may call tools of its own unseen.
         """
         record = self.record
-        if record.calls_hidden:
-            return False
+        if record.calls_hidden is not UNSET:
+            return not record.calls_hidden
         return bool(record.events) or (bool(record.threads) and record.timed is not False)
 
     @property
@@ -131,18 +133,29 @@ class Transcript:
     @property
     def cost_usd(self) -> float | None:
         """The cost in dollars, or None unless there are LLM calls and each has a cost."""
+        if self.record.reported and self.record.reported.cost_usd is not None:
+            return self.record.reported.cost_usd
         calls = self._llm_calls
         if calls and all(call.get("costUsd") is not None for call in calls):
             return self.record.metrics["costUsdTotal"]
         return None
 
     @property
+    def has_llm_calls(self) -> bool:
+        """Whether any call of a model was recorded, or an import gave their totals."""
+        return self.record.metrics["llmCalls"] > 0 or bool(self.cost_usd or self.tokens)
+
+    @property
     def unpriced_calls(self) -> int:
+        if self.cost_usd is not None:
+            return 0
         return sum(call.get("costUsd") is None for call in self._llm_calls)
 
     @property
     def tokens(self) -> float | None:
         """Tokens in and out, or None unless there are LLM calls and each has a count."""
+        if self.record.reported and self.record.reported.tokens is not None:
+            return self.record.reported.tokens
         calls, metrics = self._llm_calls, self.record.metrics
         if calls and all(call.get("tokensIn") or call.get("tokensOut") for call in calls):
             return metrics["tokensInTotal"] + metrics["tokensOutTotal"]

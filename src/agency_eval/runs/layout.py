@@ -97,6 +97,8 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     """How many trials the whole run is to have."""
     later_trials: list[SummaryRow]
     simulated_user: UserSpend | None
+    others: "list[RunSummary] | msgspec.UnsetType" = msgspec.UNSET
+    """From an import of several systems, the runs after the first. It is not stored."""
     """What playing the users took, which `cost_usd` leaves out."""
 
     @property

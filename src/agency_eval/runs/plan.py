@@ -14,6 +14,7 @@ from agency_eval.agents.url import stored_header, stored_url
 from agency_eval.checks.check import Command
 from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside, read_json
 from agency_eval.core.limits import MAX_TRIALS
@@ -43,6 +44,11 @@ class Invocation(AgentOptions, kw_only=True):
 
     inputs: str | None = None
     goal: str | None = None
+    id_column: str | None = None
+    task_column: str | None = None
+    goal_column: str | None = None
+    expected_column: str | None = None
+    tags_column: str | None = None
     only: list[str] = []
     limit: int | None = None
     trials: int | None = None
@@ -109,9 +115,8 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
 
 def _with_stored_options(asked: Invocation, before: Invocation) -> Invocation:
     given = {key: value for key, value in msgspec.structs.asdict(asked).items() if value}
-    for alternatives in (NAMING_OPTIONS, ("inputs", "goal")):
-        if given.keys() & alternatives:
-            given = dict.fromkeys(alternatives) | given
+    if given.keys() & NAMING_OPTIONS:
+        given = dict.fromkeys(NAMING_OPTIONS) | given
     for name, value in msgspec.structs.asdict(before).items():
         if name not in given and KEY_MARK in str(value):
             raise InputError(f"{_flag(name)} may have held a key, and was not kept. Pass it again.")
@@ -211,11 +216,11 @@ def _stored(asked: Invocation) -> Invocation:
 
 
 def _inputs(asked: Invocation) -> list[Input]:
-    if (asked.inputs is None) == (not (asked.goal or "").strip()):
-        raise InputError("give one of --inputs SUITE and --goal TEXT.")
+    if asked.inputs is None and not (asked.goal or "").strip():
+        raise InputError("give --inputs SUITE or --goal TEXT.")
     if asked.inputs is None:
         return [Input(id="input-1", task=asked.goal, goal=asked.goal)]
-    inputs = load_suite(asked.inputs)
+    inputs = load_suite(asked.inputs, named_columns(msgspec.structs.asdict(asked)), goal=asked.goal)
     if unmeasured := [item.id for item in inputs if not (item.goal or item.checks or item.metrics)]:
         problem = (
             f"{asked.inputs}: no `goal` or `checks` for {counted(len(unmeasured), 'input')}: "

@@ -24,7 +24,7 @@ from agency_eval.records.loading import is_statelog, load_record
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
 from agency_eval.runs.left_files import KeptFiles
-from agency_eval.suites.inputs import Input
+from agency_eval.suites.inputs import Input, current_id
 
 T = TypeVar("T")
 NO_RESPONSE = "it gave no response\nReturn the answer, or pass it to statelog.eval_output()."
@@ -273,6 +273,10 @@ class Run:
             has_failed = row.status != "success" and not row.no_response
             failure = row.error_message or "failed" if has_failed else None
             self.inputs[row.input_id].trials[row.trial] = StoredTrial(None, failure, True)
+        for stored in list(self.inputs.values()):
+            if (new_id := current_id(stored.input)) not in self.inputs:
+                self.inputs[new_id] = self.inputs.pop(stored.input.id)
+                stored.input.id = new_id
         for input_id in self.left_out:
             self.inputs.pop(input_id, None)
 

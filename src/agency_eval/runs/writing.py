@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -42,7 +42,8 @@ def ending_of(trial: Trial, item: Input) -> Ending:
     if transcript := trial.transcript:
         ending.user = transcript.record.user or None
         ending.unpriced_calls = transcript.unpriced_calls
-        if transcript.record.metrics["llmCalls"] > ending.unpriced_calls:
+        ending.cost_usd = transcript.cost_usd
+        if 0 < ending.unpriced_calls < transcript.record.metrics["llmCalls"]:
             ending.cost_usd = transcript.record.metrics["costUsdTotal"]
     return ending
 
@@ -54,8 +55,10 @@ def check_unused(folder: Path, advice: str) -> None:
 
 
 @contextlib.contextmanager
-def staged_run(folder: Path, *, ignore_in_git: bool) -> Iterator[Path]:
-    """Yield a hidden folder to fill, which then becomes `folder` in one step."""
+def staged_run(
+    folder: Path, *, ignore_in_git: bool, final: Callable[[], Path] | None = None
+) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which in one step becomes `folder`, or what `final` names."""
     is_new_parent = ignore_in_git and not folder.parent.exists()
     staging = folder.absolute().parent / f".{os.urandom(8).hex()}.tmp"
     try:
@@ -69,7 +72,7 @@ def staged_run(folder: Path, *, ignore_in_git: bool) -> Iterator[Path]:
             ) from None
         yield staging
         try:
-            staging.rename(folder)
+            staging.rename(folder := final() if final else folder)
         except OSError as error:
             raise InputError(
                 f"{folder}: can't be made: {error.strerror}. Choose another name."

@@ -1,41 +1,29 @@
 """The forms of a suite on disk, each reduced to a stream of entries."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agency_eval.core import json_text
 from agency_eval.core.documents import read_document, read_json_lines
 from agency_eval.core.errors import InputError
+from agency_eval.core.folders import holds_runs
 from agency_eval.core.limits import MAX_SUITE_BYTES, MEGABYTE
-from agency_eval.core.tables import TABLE_SUFFIXES, column_key, read_table
-
-LINES_SUFFIXES = (".jsonl", ".ndjson")
-_DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
-_COLUMNS = (
-    "id",
-    "task",
-    "input",
-    "goal",
-    "expected",
-    "files",
-    "timeoutSec",
-    "metadata",
-    "checks",
-    "tags",
-    "category",
-    "turns",
-    "user",
+from agency_eval.core.tables import (
+    DOCUMENT_SUFFIXES,
+    ROW_SUFFIXES,
+    TABLE_SUFFIXES,
+    WHAT_IS_READ,
+    list_key,
+    read_table,
+    refuse_other_tools_files,
 )
-_MISSPELT = _COLUMNS[: _COLUMNS.index("tags")]
-"""The columns that a similar name is taken to be a typo of."""
-_JSON_COLUMNS = ("timeoutSec", "metadata", "checks", "turns", "user")
-_OURS_IF_JSON = {"turns": "[", "user": "{"}
-"""Columns that may as well be the user's own, such as a count of turns or a person's name."""
-_SUITE_SUFFIXES = (*_DOCUMENT_SUFFIXES, *LINES_SUFFIXES, ".csv", ".tsv")
+from agency_eval.records.messages import are_messages
+from agency_eval.suites.rows import warn_of_other_checks
+
+_TASK_KEYS = ("task", "input", "turns", "user", "question", "prompt")
+_SUITE_SUFFIXES = {*DOCUMENT_SUFFIXES, *ROW_SUFFIXES} - {".txt"}
 
 
 class Entry(msgspec.Struct):
@@ -43,12 +31,14 @@ class Entry(msgspec.Struct):
     fields: Any
     folder: Path
     """What the entry's paths are relative to."""
+    is_cells: bool = False
+    """Whether its values are a table's, and so all text."""
 
 
-def read_entries(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
+def read_entries(source: Path, headers: Collection[str]) -> tuple[dict[str, Any], Iterable[Entry]]:
     """Return the keys that stand beside a suite's `inputs`, and its entries."""
     if source.is_dir():
-        return _read_directory(source)
+        return _read_directory(source, headers)
     if not source.exists():
         raise InputError(f"{source}: no such file or directory. Check the path.")
     if source.stat().st_size > MAX_SUITE_BYTES:
@@ -56,20 +46,18 @@ def read_entries(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
             f"{source}: larger than {MAX_SUITE_BYTES // MEGABYTE} MB. Split the suite."
         )
     suffix, folder = source.suffix.lower(), source.parent
-    if suffix in LINES_SUFFIXES:
-        return {}, (Entry(place, fields, folder) for place, fields in read_json_lines(source))
     if suffix in TABLE_SUFFIXES:
-        return {}, _read_rows(source)
-    if suffix not in _DOCUMENT_SUFFIXES:
-        raise InputError(
-            f"{source}: a suite is .json, .jsonl, .yaml or .csv. Save it as one of those."
-        )
-    document = read_document(source)
-    if (
-        isinstance(document, dict)
-        and document.keys() & {"task", "input", "turns", "user"}
-        and not _is_suite(document)
-    ):
+        return {}, (Entry(*row, folder, is_cells=True) for row in read_table(source, headers))
+    if suffix in ROW_SUFFIXES:
+        return {}, (Entry(place, fields, folder) for place, fields in read_json_lines(source))
+    if suffix == ".eval":
+        raise InputError(f"{source}: holds results. Import it, and pass that run as --inputs.")
+    if suffix not in DOCUMENT_SUFFIXES:
+        raise InputError(f"{source}: this kind of file is not read. {WHAT_IS_READ}")
+    refuse_other_tools_files(source, document := read_document(source))
+    if not _is_suite(document) and (key := list_key(document)):
+        document = _other_tools_inputs(document, key)
+    elif isinstance(document, dict) and document.keys() & _TASK_KEYS and not _is_suite(document):
         return {}, [Entry(str(source), document, folder)]
     settings = document if isinstance(document, dict) else {"inputs": document}
     if not isinstance(items := settings.pop("inputs", None), list):
@@ -81,9 +69,19 @@ def read_entries(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
     )
 
 
+def _other_tools_inputs(document: dict[str, Any], key: str) -> list[Any]:
+    if document.get("evaluators"):
+        warn_of_other_checks("evaluators")
+    for case in document[key] if key == "cases" else ():  # pydantic-evals has a name for an id.
+        if isinstance(case, dict) and case.get("name") and "id" not in case:
+            case["id"] = case.pop("name")
+    rows: list[Any] = document[key]
+    return rows
+
+
 def suite_paths(source: Path) -> list[Path]:
     """List the files and folders that hold a suite, and so its expected answers."""
-    if not source.is_dir() or (source / "test.json").is_file():
+    if not source.is_dir() or (source / "test.json").is_file() or holds_runs(source):
         return [source]
     tests, files = _parts(source)
     return tests + files
@@ -97,21 +95,24 @@ def _parts(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _is_suite(document: Any) -> bool:
-    return isinstance(document, dict) and (
-        "inputs" in document or isinstance(document.get("input"), list)
-    )
+    if not isinstance(document, dict):
+        return False
+    misspelt = document.get("input")
+    return "inputs" in document or (isinstance(misspelt, list) and not are_messages(misspelt))
 
 
-def _read_directory(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
+def _read_directory(
+    source: Path, headers: Collection[str]
+) -> tuple[dict[str, Any], Iterable[Entry]]:
     if (source / "test.json").is_file():
         return {}, [_read_test(source)]
     tests, files = _parts(source)
     if tests and not files:
         return {}, map(_read_test, tests)
     if len(files) == 1 and not tests:
-        return read_entries(files[0])
+        return read_entries(files[0], headers)
     documents = {
-        file: read_document(file) for file in files if file.suffix.lower() in _DOCUMENT_SUFFIXES
+        file: read_document(file) for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES
     }
     if tests or len(documents) < len(files) or any(map(_is_suite, documents.values())):
         raise InputError(
@@ -128,33 +129,3 @@ def _read_test(folder: Path) -> Entry:
         if (folder / "files").is_dir():
             fields.setdefault("files", "files")
     return Entry(str(folder / "test.json"), fields, folder)
-
-
-def _read_rows(source: Path) -> Iterator[Entry]:
-    """Read a CSV suite. A column that is not ours becomes metadata, unless it looks like a typo."""
-    accepted = set(_COLUMNS)
-    for place, row in read_table(source, _COLUMNS):
-        for name in row.keys() - accepted:
-            absent = [column for column in _MISSPELT if column not in row]
-            if close := difflib.get_close_matches(column_key(name), absent, n=1, cutoff=0.75):
-                raise InputError(f"{source}: unknown column {name!r}. Did you mean {close[0]!r}?")
-            accepted.add(name)
-        cells = {name: cell.strip() for name, cell in row.items() if cell.strip()}
-        ours = [name for name in _COLUMNS if name in cells]
-        fields: dict[str, Any] = {
-            name: cells.pop(name)
-            for name in ours
-            if cells[name].startswith(_OURS_IF_JSON.get(name, ""))
-        }
-        for name in fields.keys() & _JSON_COLUMNS:
-            try:
-                fields[name] = json_text.decode(fields[name])
-                json_text.check_nesting(fields[name])
-            except ValueError:
-                raise InputError(
-                    f"{place}: {name} holds {fields[name]!r:.60}, which is not JSON. "
-                    "Write a number as 1.5, and checks as a JSON list."
-                ) from None
-        if cells and isinstance(metadata := fields.setdefault("metadata", {}), dict):
-            metadata.update(cells)
-        yield Entry(place, fields, source.parent)

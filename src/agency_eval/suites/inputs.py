@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -67,6 +68,21 @@ def script_of(task: Any, turns: list[str], user: UserRole | None = None) -> Any:
     return [[task, *turns] if task is not None else turns, msgspec.to_builtins(user)]
 
 
+def as_meant(task: Any) -> Any:
+    """Remove what depends only on how a task's text was saved, as by YAML's `|` or on a Mac."""
+    if not isinstance(task, str):
+        return task
+    return unicodedata.normalize("NFC", task.replace("\r\n", "\n")).strip()
+
+
+def current_id(item: Input) -> str:
+    """Return the id that an input would be given today. Release 0.1 made it from the exact text."""
+    if not isinstance(item.task, str) or (meant := as_meant(item.task)) == item.task:
+        return item.id
+    old, new = (_slug(text, digest(text, item.files_digest)) for text in (item.task, meant))
+    return new + item.id.removeprefix(old) if item.id.startswith(old) else item.id
+
+
 def same_task(one: Input, other: Input) -> bool:
     """Say whether two inputs have the same task and files, as far as can be told.
 
@@ -75,8 +91,13 @@ def same_task(one: Input, other: Input) -> bool:
     if one.script is None or other.script is None:
         return True
     if one.files_digest and other.files_digest:
-        return bool(one.script == other.script) and one.files_digest == other.files_digest
-    return bool(one.script == other.script) and bool(one.files) == bool(other.files)
+        return (
+            bool(as_meant(one.script) == as_meant(other.script))
+            and one.files_digest == other.files_digest
+        )
+    return bool(as_meant(one.script) == as_meant(other.script)) and bool(one.files) == bool(
+        other.files
+    )
 
 
 def parse_tags(*values: object) -> list[str]:
@@ -111,6 +132,7 @@ class DerivedIds:
         self._seen: Counter[str] = Counter()
 
     def next(self, task: Any, files_digest: str | None = None) -> str:
+        task = as_meant(task)
         stem = _slug(_opening_words(task), digest(task, files_digest))
         self._seen[stem] += 1
         return stem if self._seen[stem] == 1 else f"{stem}-{self._seen[stem]}"

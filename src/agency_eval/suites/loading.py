@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,21 +14,14 @@ from agency_eval.checks.loading import parse_checks, parse_metrics
 from agency_eval.core.documents import convert
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside
-from agency_eval.core.folders import folder_digest
+from agency_eval.core.folders import folder_digest, holds_runs
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.suites.forms import Entry, read_entries
-from agency_eval.suites.inputs import DerivedIds, Input, UserRole, parse_tags
+from agency_eval.suites.inputs import DerivedIds, Input, UserRole
+from agency_eval.suites.replaying import inputs_of_run
+from agency_eval.suites.rows import RowReader
 
 _GIT_SOURCE = re.compile(r"\w+://|git@|github:|.*\.git(//|\?|#|$)")
-_UNSUPPORTED = {
-    "graders": (
-        "TypeScript graders are not supported. Use `checks`, or a goal and `agency eval score`."
-    ),
-    "args": "`args` is not supported. Give the agent one `task`, which may be an object.",
-    "node": "`node` is not supported. Name the function in --agent FILE:FUNCTION.",
-}
-
-
 _Task = str | dict[str, Any] | list[dict[str, Any]] | None
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
@@ -67,11 +61,28 @@ def suite_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Suite)}
 
 
-def load_suite(source: StrPath) -> list[Input]:
-    """Read and validate the inputs of a suite file or folder."""
+def load_suite(
+    source: StrPath,
+    columns: Mapping[str, str] | None = None,
+    *,
+    goal: str | None = None,
+    lenient: bool = False,
+) -> list[Input]:
+    """Read and validate the inputs of a suite file, a folder or a run.
+
+    Args:
+        source: The suite.
+        columns: The field that the user named for each role.
+        goal: For the inputs that have none.
+        lenient: Whether `columns` may be meant for another file.
+    """
+    if holds_runs(Path(source)):
+        replayed = inputs_of_run(Path(source))
+        return [msgspec.structs.replace(item, goal=item.goal or goal) for item in replayed]
+    reader = RowReader(columns or {}, lenient=lenient)
     if _GIT_SOURCE.match(str(source)) and not os.path.exists(source):
         raise InputError(f"{source}: git sources are not supported. Clone it and name the folder.")
-    settings, entries = read_entries(Path(source))
+    settings, entries = read_entries(Path(source), reader.headers)
     shared_checks = parse_checks(settings.pop("checks", []), str(source), _folder(source))
     shared = convert(settings | {"inputs": []}, Suite, str(source))
     metrics = parse_metrics(shared.metrics, str(source), _folder(source))
@@ -81,16 +92,18 @@ def load_suite(source: StrPath) -> list[Input]:
     for entry in entries:
         if len(inputs) == MAX_SUITE_INPUTS:
             raise InputError(f"{source}: more than {MAX_SUITE_INPUTS:,} inputs. Split the suite.")
-        loaded = _load_input(entry, ids, digests)
+        loaded = _load_input(entry, reader, ids, digests)
         if loaded.id in places:
             raise InputError(
                 f"{entry.place}: the id {loaded.id!r} is repeated, first at {places[loaded.id]}. "
                 "Give each input its own."
             )
         places[loaded.id] = entry.place
-        loaded.goal = loaded.goal or shared.goal
+        loaded.goal = loaded.goal or shared.goal or goal
         loaded.checks = shared_checks + loaded.checks
         loaded.metrics = metrics
+        if not (loaded.goal or loaded.checks or metrics or loaded.expected in (UNSET, None, "")):
+            loaded.goal = reader.default_goal(source)
         inputs.append(loaded)
     if not inputs:
         raise InputError(f"{source}: the suite has no inputs. Add one with a task and a goal.")
@@ -101,16 +114,15 @@ def _folder(source: StrPath) -> Path:
     return Path(source) if os.path.isdir(source) else Path(source).parent
 
 
-def _load_input(entry: Entry, ids: DerivedIds, digests: dict[Path, str]) -> Input:
+def _load_input(
+    entry: Entry, reader: RowReader, ids: DerivedIds, digests: dict[Path, str]
+) -> Input:
     place, fields = entry.place, entry.fields
     if not isinstance(fields, dict):
         raise InputError(f"{place}: an input must be an object with a `task` and a `goal`.")
-    for key in _UNSUPPORTED.keys() & fields.keys():
-        raise InputError(f"{place}: {_UNSUPPORTED[key]}")
+    fields = reader.own_keys(place, fields, is_cells=entry.is_cells)
     written = convert(fields | {"checks": None}, SuiteInput, place)
-    if written.task is not None and written.input is not None:
-        raise InputError(f"{place}: has both `task` and `input`, which mean the same. Keep one.")
-    task = written.input if written.task is None else written.task
+    task = written.task
     task = None if task == [] or (isinstance(task, str) and not task.strip()) else task
     _check_conversation(task, written, place)
     files = _files_folder(written.files, entry) if written.files else None
@@ -129,7 +141,7 @@ def _load_input(entry: Entry, ids: DerivedIds, digests: dict[Path, str]) -> Inpu
         timeout_sec=written.timeout_sec,
         metadata=written.metadata,
         checks=parse_checks(fields.get("checks") or [], place, entry.folder),
-        tags=parse_tags(written.tags, [written.category or ""]),
+        tags=fields["tags"],
     )
     loaded.id = loaded.id or ids.next(loaded.script, loaded.files_digest)
     return loaded

@@ -58,6 +58,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     changed_files: Raw = NULL
     calls_hidden: Any = None
     user: Any = None
+    reported: Any = None
     # error
     error_type: Any = None
     message: Any = None

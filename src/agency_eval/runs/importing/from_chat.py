@@ -1,107 +1,135 @@
-"""One result from each OpenAI chat transcript."""
+"""One result from each chat, or from each request with its response."""
 
+import itertools
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
 
-from agency_eval.core.documents import convert
+from agency_eval.core import json_text
+from agency_eval.core.columns import field_at
 from agency_eval.records import fields
+from agency_eval.records.messages import Called, Entry, Returned, Said, are_messages, read_messages
 from agency_eval.runs.importing.imported import EventParts, Imported, turn_event
+from agency_eval.traces.events import error_event
 from agency_eval.traces.scope import TOP_THREAD
-from agency_eval.traces.spans.conventions import parsed
+
+CHAT_FIELDS = (
+    "messages",
+    "traj",
+    "trajectory",
+    "transcript",
+    "conversation",
+    "conversations",
+    "contents",
+)
+_REQUESTS = ("request", "responses_create_params", "body", "modelInput")
+_REPLIES = ("response", "response.body", "output", "modelOutput")
+# Where each service's response has its messages.
+_IN_A_REPLY = ("choices.0.message", "candidates.0.content", "output.message", "output")
 
 
-class _Function(msgspec.Struct):
-    name: str
-    arguments: Any = None
+def chat_in(row: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:
+    """Find a row's messages, and return them with the request and the response as one object."""
+    request = next((row[key] for key in _REQUESTS if isinstance(row.get(key), dict)), row)
+    lists = (json_text.structure_in(field_at(request, key)) for key in (*CHAT_FIELDS, "input"))
+    asked = next(filter(are_messages, lists), None)
+    for reply in (*(field_at(row, path) for path in _REPLIES), row):
+        found = (
+            (*(field_at(reply, path) for path in _IN_A_REPLY), reply)
+            if isinstance(reply, dict)
+            else ()
+        )
+        answered = next(
+            filter(_are_replies, (x if isinstance(x, list) else [x] for x in found)), None
+        )
+        if answered:
+            texts = (fields.text(request.get(key)) for key in ("input", "prompt"))
+            asked = asked or [{"role": "user", "content": next(filter(None, texts), None)}]
+            return asked + answered, request | reply
+    return (asked, request) if asked else None
 
 
-class _ToolCall(msgspec.Struct):
-    function: _Function
-    id: str | None = None
-
-
-class _Message(msgspec.Struct):
-    role: str
-    content: Any = None
-    name: str | None = None
-    tool_call_id: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-    function_call: _Function | None = None
-
-
-class _Transcript(msgspec.Struct):
-    messages: list[_Message]
-    model: str | None = None
-    tools: list[dict[str, Any]] | None = None
-    functions: list[dict[str, Any]] | None = None
-
-
-def from_chat(place: str, row: dict[str, Any]) -> Imported:
-    """Read a chat. Its task is the first user message, and its output the assistant's last text."""
-    transcript = convert(row, _Transcript, place)
-    said: dict[str, list[str]] = {"user": [], "assistant": []}
-    for message in transcript.messages:
-        if message.role in said and (text := fields.message_text(message.content)):
-            said[message.role].append(text)
-    return Imported(
-        place=place,
-        task=said["user"][0] if said["user"] else None,
-        turns=said["user"][1:],
-        output=said["assistant"][-1] if said["assistant"] else UNSET,
-        events=_events(transcript, has_turns=any(len(texts) > 1 for texts in said.values())),
+def _are_replies(items: list[Any]) -> bool:
+    return any(
+        fields.member(item, "role") in ("assistant", "model")
+        or str(fields.member(item, "type")).endswith("_call")
+        for item in items
     )
 
 
-def _events(transcript: _Transcript, *, has_turns: bool) -> list[EventParts]:
-    definitions = [
-        tool.get("function", tool) for tool in transcript.tools or transcript.functions or ()
+def from_chat(place: str, messages: list[Any], about: dict[str, Any]) -> Imported:
+    """Read a chat. Its task is the first user message, and its output the last answer.
+
+    What the assistant says as it calls a tool is no answer. `about` may give its model and tools.
+    """
+    entries = read_messages(messages)
+    asked = [e.text for e in entries if isinstance(e, Said) and e.role == "user" and e.text]
+    spoken = [
+        (entry.text, isinstance(following, Called))
+        for entry, following in itertools.pairwise([*entries, None])
+        if isinstance(entry, Said) and entry.role == "assistant"
     ]
-    offered = [{"name": fields.member(definition, "name")} for definition in definitions]
+    answers = [text for text, is_preamble in spoken if not is_preamble]
+    has_turns = max(len(asked), len(spoken)) > 1
+    return Imported(
+        place=place,
+        task=asked[0] if asked else None,
+        turns=asked[1:],
+        output=answers[-1] if answers and answers[-1] is not None else UNSET,
+        events=_events(entries, about, has_turns=has_turns),
+    )
+
+
+def tool_events(span_id: str, call: Called, result: Returned) -> list[EventParts]:
+    """Make the events of a call that has a result."""
+    named = {"toolName": call.name, "args": call.args, "threadId": TOP_THREAD}
+    end = {"type": "toolCall", **named, "output": result.content}
+    if result.is_error:
+        end = error_event(json_text.as_text(result.content), "toolError")
+    return [(span_id, None, {"type": "toolCallStart", **named}), (span_id, None, end)]
+
+
+def _events(entries: list[Entry], about: dict[str, Any], *, has_turns: bool) -> list[EventParts]:
+    tools = about.get("tools") or about.get("functions")
+    definitions = (
+        fields.member(t, "function") or t for t in (tools if isinstance(tools, list) else ())
+    )
+    call = {
+        "type": "promptCompletion",
+        "model": fields.text(about.get("model")),
+        "tools": [{"name": fields.member(definition, "name")} for definition in definitions],
+        "threadId": TOP_THREAD,
+    }
     events: list[EventParts] = []
     news: list[dict[str, Any]] = []  # Not the whole history, which would grow with its square.
-    unanswered: dict[str, dict[str, Any]] = {}
-    for index, message in enumerate(transcript.messages):
-        text = fields.message_text(message.content)
-        if has_turns and text and message.role in ("user", "assistant"):
-            events.append(turn_event(message.role, text))
-        if message.role == "assistant":
-            older = [_ToolCall(message.function_call)] if message.function_call else []
-            requests = {
-                call.id or call.function.name: {
-                    "name": call.function.name,
-                    "arguments": parsed(call.function.arguments),
-                }
-                for call in message.tool_calls or older
-            }
-            unanswered |= requests
-            completion = {
-                "output": text or None,
-                "toolCalls": list(requests.values()),
-            }
-            data = {
-                "messages": news,
-                "completion": completion,
-                "model": transcript.model,
-                "tools": offered,
-            }
-            events.append(
-                (f"m{index}", None, {"type": "promptCompletion", **data, "threadId": TOP_THREAD})
-            )
-            news = []
+    unanswered: list[Called] = []
+    reply: dict[str, Any] | None = None
+    for index, entry in enumerate(entries):
+        if isinstance(entry, Returned):
+            reply, answered = None, _call_of(entry, unanswered)
+            events += tool_events(f"m{index}", answered, entry)
             continue
-        news.append({"role": message.role, "content": message.content})
-        if message.role in ("tool", "function") and (
-            request := unanswered.pop(message.tool_call_id or message.name or "", None)
-        ):
-            call = {
-                "toolName": request["name"],
-                "args": request["arguments"],
-                "threadId": TOP_THREAD,
-            }
-            events.append((f"m{index}", None, {"type": "toolCallStart", **call}))
-            events.append(
-                (f"m{index}", None, {"type": "toolCall", **call, "output": message.content})
-            )
+        if isinstance(entry, Said) and has_turns and entry.role in ("user", "assistant"):
+            events.append(turn_event(entry.role, entry.text or "[redacted]"))
+        if isinstance(entry, Said) and entry.role != "assistant":
+            reply = None
+            news.append({"role": entry.role, "content": entry.text})
+            continue
+        if reply is None or isinstance(entry, Said):
+            reply = {"output": entry.text if isinstance(entry, Said) else None, "toolCalls": []}
+            events.append((f"m{index}", None, call | {"messages": news, "completion": reply}))
+            news = []
+        if isinstance(entry, Called):
+            reply["toolCalls"].append({"name": entry.name, "arguments": entry.args})
+            unanswered.append(entry)
     return events
+
+
+def _call_of(result: Returned, unanswered: list[Called]) -> Called:
+    """Take the call that a result answers: by its id, else by its name, else the oldest."""
+    by_id = (call for call in unanswered if result.id and call.id == result.id)
+    by_name = (call for call in unanswered if result.name in (None, call.name))
+    if (call := next(itertools.chain(by_id, by_name), None)) is None:
+        return Called(None, result.name or "tool", None)
+    unanswered.remove(call)
+    return call

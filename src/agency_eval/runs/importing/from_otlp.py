@@ -7,13 +7,14 @@ from msgspec import UNSET
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
+from agency_eval.core.json_text import structure_in
 from agency_eval.core.limits import MAX_NESTING
 from agency_eval.core.messages import counted, warn
 from agency_eval.records import fields
 from agency_eval.runs.importing.imported import Imported, turn_event
 from agency_eval.traces.repeats import Repeats, Report
 from agency_eval.traces.scope import TOP_THREAD
-from agency_eval.traces.spans.conventions import Span, llm_fields, parsed
+from agency_eval.traces.spans.conventions import Span, llm_fields
 from agency_eval.traces.spans.converter import Converter, moment
 from agency_eval.traces.spans.otlp import read_traces
 
@@ -124,7 +125,7 @@ def _boundary(span: Span, attributes: tuple[str, ...], state_keys: tuple[str, ..
     value = span.first(*attributes) if span.kind == "agent" else None
     if value is None:
         return UNSET
-    state = parsed(value)
+    state = structure_in(value)
     if not isinstance(state, dict | list) or "final_result" in span.attributes:
         return state
     members = (fields.member(state, key) for key in state_keys)

@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from agency_eval.core import json_text
 from agency_eval.core.clock import EPOCH
+from agency_eval.records.record import Reported
 from agency_eval.records.transcript import Transcript, transcript_of_events
 from agency_eval.traces.events import Event
 from agency_eval.traces.scope import TOP_THREAD
@@ -21,6 +22,8 @@ EventParts = tuple[str | None, str | None, dict[str, Any]]
 
 class Imported(msgspec.Struct, kw_only=True):
     place: str
+    system: str | None = None
+    """Which agent gave it, where a source has several."""
     id: Any = None
     trial: Any = None
     """Any label that tells the tries of one input apart."""
@@ -33,12 +36,25 @@ class Imported(msgspec.Struct, kw_only=True):
     output: Any = UNSET
     error: str | None = None
     events: list[EventParts] = []
+    shows_calls: bool = False
+    """Whether having no events means that no tool was called."""
+    cost_usd: float | None = None
+    tokens: float | None = None
+    duration_ms: float | None = None
+    scores: dict[str, bool | float] = {}
+    metadata: dict[str, Any] = {}
     started: datetime = NO_TIME
     ended: datetime = NO_TIME
 
     def lines(self) -> list[EventParts]:
         opening = [{"type": "agentStart"}, {"type": "threadCreated", "threadId": TOP_THREAD}]
         closing: list[dict[str, Any]] = [{"type": "agentEnd"}]
+        reported = Reported(self.cost_usd, self.tokens, self.scores)
+        if reported != Reported() or self.duration_ms is not None or self.shows_calls:
+            ending = {"type": "trialEnd", "timeTaken": self.duration_ms, "reported": reported}
+            if self.started == NO_TIME and not self.events:
+                ending["callsHidden"] = not self.shows_calls
+            closing.append(ending)
         if self.task is not None:
             opening.append(
                 {"type": "evalValueRecorded", "value": self.task, "threadId": TOP_THREAD}

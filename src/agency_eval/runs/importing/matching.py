@@ -7,11 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.checks.check import Check, Metric
+from agency_eval.checks.scores import score_measure
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.runs.importing.imported import Imported
-from agency_eval.suites.inputs import DerivedIds, Input, digest, script_of
+from agency_eval.suites.inputs import DerivedIds, Input, as_meant, digest, script_of
 
 
 class Matcher:
@@ -23,7 +25,7 @@ class Matcher:
         self._by_id = {item.id: item for item in suite}
         self._by_task: dict[str, list[Input]] = {}
         for item in suite:
-            self._by_task.setdefault(digest(item.script), []).append(item)
+            self._by_task.setdefault(digest(as_meant(item.script)), []).append(item)
         self._derived = DerivedIds()
         self._ids_by_task: dict[str, list[str]] = {}
         self._rows_by_task: dict[tuple[str, str], int] = {}
@@ -50,11 +52,12 @@ class Matcher:
         if (item := self.inputs.get(input_id)) is None:
             item = self.inputs[input_id] = self._new_input(input_id, imported)
         item.is_open_ended |= is_open_ended
-        if not item.is_open_ended and imported.task not in (None, item.task):
+        if not item.is_open_ended and as_meant(imported.task) not in (None, as_meant(item.task)):
             raise InputError(
                 f"{imported.place}: the id {input_id!r} has another task at "
                 f"{next(iter(places.values()))}. Give each task its own id."
             )
+        _add_scores(item, imported)
         return item, len(places)
 
     def trial_order(self, input_id: str) -> list[int]:
@@ -69,7 +72,7 @@ class Matcher:
                 f"{imported.place}: has neither a task nor an id. "
                 "Name one with --task-column or --id-column."
             )
-        task = digest(script := script_of(imported.task, imported.turns))
+        task = digest(script := as_meant(script_of(imported.task, imported.turns)))
         ids = self._ids_by_task.setdefault(task, [])
         row = self._rows_by_task[task, label] = self._rows_by_task.get((task, label), -1) + 1
         if row == len(ids):
@@ -83,7 +86,8 @@ class Matcher:
         if known is None and self._by_task:
             scripts = script_of(imported.task, imported.turns), imported.task
             known = next(
-                (found for s in scripts for found in self._by_task.get(digest(s), ())), None
+                (found for s in scripts for found in self._by_task.get(digest(as_meant(s)), ())),
+                None,
             )
         item = msgspec.structs.replace(known, id=input_id) if known else Input(id=input_id)
         own_goal = None if imported.goal in (None, "") else json_text.as_text(imported.goal)
@@ -92,7 +96,18 @@ class Matcher:
         item.goal = item.goal or own_goal or self._goal
         item.expected = imported.expected if item.expected is UNSET else item.expected
         item.tags = item.tags or imported.tags
+        item.metadata = item.metadata or imported.metadata or None
         return item
+
+
+def _add_scores(item: Input, imported: Imported) -> None:
+    """Give an input a check for each imported verdict, and a metric for each imported number."""
+    for name, value in imported.scores.items():
+        if isinstance(value, bool):
+            if (check := Check(score_passed=name)) not in item.checks:
+                item.checks = [*item.checks, check]
+        elif all(metric.name != score_measure(name) for metric in item.metrics):
+            item.metrics = [*item.metrics, Metric(score_measure(name))]
 
 
 def _natural(label: str) -> list[Any]:

@@ -1,76 +1,71 @@
-"""Telling the kinds of source apart, and reading tables."""
+"""Telling the kinds of source apart."""
 
 import itertools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import msgspec
-from msgspec import UNSET
-
+from agency_eval.core.documents import read_document
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, read_lines
-from agency_eval.core.messages import one_line
-from agency_eval.core.tables import TABLE_SUFFIXES, read_rows
-from agency_eval.runs.importing.from_chat import from_chat
+from agency_eval.core.files import StrPath, read_start
+from agency_eval.core.folders import holds_runs
+from agency_eval.core.messages import listed, notice
+from agency_eval.core.tables import DOCUMENT_SUFFIXES, ROW_SUFFIXES, read_rows, rows_in
+from agency_eval.runs.importing.from_inspect import from_inspect
 from agency_eval.runs.importing.from_otlp import from_otlp
+from agency_eval.runs.importing.from_promptfoo import (
+    from_promptfoo,
+    is_promptfoo_result,
+    promptfoo_results,
+)
+from agency_eval.runs.importing.from_rows import from_rows, result_roles
 from agency_eval.runs.importing.imported import Imported
-from agency_eval.suites.inputs import parse_tags
 
-_TRIAL_COLUMNS = ("trial", "epoch")
 _OTLP_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"(resourceSpans|batches)"')
+_INSPECT_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"')
+_INDEXES = ("logs.json", "listing.json", "eval-set.json")
+"""Inspect keeps these beside its logs."""
 
 
-class Columns(msgspec.Struct, frozen=True):
-    """The columns that the user named. None means the usual name, which may be absent."""
+def read_source(
+    path: StrPath, named: Mapping[str, str], scores: Sequence[str]
+) -> Iterator[Imported]:
+    """Read the results of a file, or of each file in a folder.
 
-    id: str | None = None
-    task: str | None = None
-    goal: str | None = None
-    response: str | None = None
-
-
-def read_source(path: StrPath, columns: Columns) -> Iterator[Imported]:
-    is_csv = Path(path).suffix.lower() in TABLE_SUFFIXES
-    if not is_csv and _OTLP_START.match(
-        b"".join(line[:99] for _, line in itertools.islice(read_lines(path), 3))
-    ):
-        yield from from_otlp(path)
-        return
-    names = {role: name or role for role, name in msgspec.structs.asdict(columns).items()}
-    for place, row in read_rows(
-        path, [*names.values(), "input", "expected", *_TRIAL_COLUMNS, "tags", "category"]
-    ):
-        if is_csv:
-            row = {name: cell.strip() for name, cell in row.items()}
-        is_chat = isinstance(row.get("messages"), list) and names["response"] not in row
-        _require_columns(
-            place,
-            row,
-            msgspec.structs.replace(columns, response=None if is_chat else names["response"]),
-        )
-        if is_chat:
-            imported = from_chat(place, row)
-        else:
-            response = row[names["response"]]
-            task = row.get(names["task"], row.get("input"))
-            imported = Imported(
-                place=place,
-                task=None if task == "" else task,
-                output=UNSET if response is None else response,
-            )
-        imported.id, imported.goal = row.get(names["id"]), row.get(names["goal"])
-        imported.expected = UNSET if row.get("expected") in (None, "") else row["expected"]
-        imported.trial = next((row[name] for name in _TRIAL_COLUMNS if name in row), None)
-        imported.tags = parse_tags(row.get("tags"), [row.get("category") or ""])
-        yield imported
+    `named` is the field that the user named for each role, and `scores` those that hold scores.
+    """
+    roles = result_roles(named)
+    for file in _files_in(Path(path)) if os.path.isdir(path) else [path]:
+        start, suffix = read_start(file), Path(file).suffix.lower()
+        if suffix == ".eval" or _INSPECT_START.match(start):
+            yield from from_inspect(file)
+        elif _OTLP_START.match(start):
+            yield from from_otlp(file)
+        elif suffix in DOCUMENT_SUFFIXES:
+            document = read_document(file)
+            if results := promptfoo_results(document):
+                yield from from_promptfoo(file, results)
+            else:
+                yield from from_rows(rows_in(file, document), roles, scores)
+        elif first := next(rows := read_rows(file, [*roles.headers, *scores]), None):
+            if is_promptfoo_result(first[1]):
+                yield from from_promptfoo(file, [first[1], *(row for _, row in rows)])
+            else:
+                yield from from_rows(itertools.chain([first], rows), roles, scores)
 
 
-def _require_columns(place: str, row: dict[str, Any], columns: Columns) -> None:
-    for role, name in msgspec.structs.asdict(columns).items():
-        if name is not None and name not in row:
-            raise InputError(
-                f"{place}: has no {name!r}, only {one_line(', '.join(row))}. "
-                f"Complete the row, or name the right column with --{role}-column."
-            )
+def _files_in(folder: Path) -> list[Path]:
+    if holds_runs(folder):
+        raise InputError(f"{folder}: holds runs already, which need no import. Name them directly.")
+    found = sorted(path for path in folder.rglob("*") if path.is_file())
+    shown = [
+        p for p in found if not any(x.startswith((".", "~$")) for x in p.relative_to(folder).parts)
+    ]
+    suffixes = {*ROW_SUFFIXES, *DOCUMENT_SUFFIXES, ".eval"} - {".txt"}
+    files = [
+        path for path in shown if path.suffix.lower() in suffixes and path.name not in _INDEXES
+    ]
+    if skipped := sorted(path.name for path in set(shown) - set(files)):
+        notice(f"{folder}: skipped {listed(skipped, 5)}.")
+    return files

@@ -1,6 +1,5 @@
 """What a span's attributes mean, under OpenTelemetry's GenAI conventions and OpenInference's."""
 
-import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from agency_eval.core import json_text, prices
+from agency_eval.core.json_text import structure_in
 
 Kind = Literal["llm", "tool", "agent", "other"]
 _KINDS: dict[str, Kind] = {
@@ -148,7 +148,7 @@ def tool_name(span: Span) -> str:
 
 
 def tool_args(span: Span) -> Any:
-    return parsed(span.first(*_TOOL_ARGS))
+    return structure_in(span.first(*_TOOL_ARGS))
 
 
 def tool_outcome(span: Span) -> tuple[Any, str | None]:
@@ -177,23 +177,13 @@ def only_parameters(span: Span) -> dict[str, str]:
     }
 
 
-def parsed(value: Any) -> Any:
-    """Attributes can't nest, so emitters put JSON in a string."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with contextlib.suppress(ValueError):
-            structure = json_text.decode(value)
-            json_text.check_nesting(structure)
-            return structure
-    return value
-
-
 def _number(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < 1e15 else None
 
 
 def _objects(value: Any) -> list[Mapping[str, Any]]:
-    value = parsed(value)
-    items = map(parsed, value) if isinstance(value, list | tuple) else ()
+    value = structure_in(value)
+    items = map(structure_in, value) if isinstance(value, list | tuple) else ()
     return [item for item in items if isinstance(item, Mapping)]
 
 
@@ -221,7 +211,7 @@ def _messages(span: Span, structured: str, *flat_prefixes: str) -> list[dict[str
 def _from_parts(role: Any, parts: list[Mapping[str, Any]]) -> dict[str, Any]:
     texts = [str(part.get("content") or "") for part in parts if part.get("type") == "text"]
     calls = [
-        {"name": part.get("name"), "arguments": parsed(part.get("arguments"))}
+        {"name": part.get("name"), "arguments": structure_in(part.get("arguments"))}
         for part in parts
         if part.get("type") == "tool_call"
     ]
@@ -237,7 +227,9 @@ def _from_flat(flat: dict[str, Any]) -> dict[str, Any]:
     calls = [
         {
             "name": call.get("tool_call.function.name") or call.get("name"),
-            "arguments": parsed(call.get("tool_call.function.arguments") or call.get("arguments")),
+            "arguments": structure_in(
+                call.get("tool_call.function.arguments") or call.get("arguments")
+            ),
         }
         for call in _indexed(flat, "tool_calls.")
     ]

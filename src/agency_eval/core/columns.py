@@ -1,0 +1,153 @@
+"""Which field of a row holds what: the usual names, and those that the user gives."""
+
+import re
+from collections.abc import Mapping, MutableMapping
+from typing import Any, TypedDict
+
+from msgspec import UNSET
+
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.messages import listed, notice, one_line
+
+USUAL_NAMES = {
+    "id": "id task_id question_id sample_id test_id case_id example_id",
+    "task": "task input question prompt user_input query instruction problem inputs",
+    "goal": "goal rubric criteria",
+    "expected": "expected expected_output expected_answer expected_response ground_truth "
+    "reference reference_answer target ideal gold gold_answer correct_answer",
+    "response": "response actual_output output completion prediction model_output model_response "
+    "generated_answer",
+    "tags": "tags tag category categories topic subject",
+    "trial": "trial epoch attempt repeat",
+}
+"""For each role, in any letter case and spacing."""
+_OURS = ("id", "task", "input", "goal", "expected", "response", "trial", "epoch")
+"""One of these is taken, in this order, even if another name for its role is there too."""
+_WHAT = {"expected": "expected answer"}
+
+
+class ColumnOptions(TypedDict, total=False):
+    """The keywords that name a suite's fields, each of which may be a dotted path."""
+
+    id_column: str | None
+    task_column: str | None
+    goal_column: str | None
+    expected_column: str | None
+    tags_column: str | None
+
+
+def named_columns(options: Mapping[str, Any]) -> dict[str, str]:
+    """Return the field that these keywords name for each role."""
+    given = (name for name, value in options.items() if name.endswith("_column") and value)
+    return {name.removesuffix("_column"): options[name] for name in given}
+
+
+def column_key(name: str) -> str:
+    """Normalise a header, so that letter case, spacing and underscores don't matter."""
+    key = re.sub(r"[\s_\-\ufeff\u200b\"()]", "", name).casefold()
+    # promptfoo's `__expected` is no expected answer.
+    return f"__{key}" if name.lstrip(' "').startswith("__") else key
+
+
+class Roles:
+    """Takes the fields of one source's rows by their roles, and says once what it took for what.
+
+    Args:
+        names: The usual names of each role to look for.
+        named: The field that the user named for a role.
+        lenient: Whether to fall back on the usual names in a row that lacks a named field.
+    """
+
+    def __init__(
+        self, names: Mapping[str, str], named: Mapping[str, str], *, lenient: bool = False
+    ) -> None:
+        self._roles = {column_key(name): role for role in names for name in names[role].split()}
+        self._named, self._lenient = named, lenient
+        self._found: dict[tuple[str, ...], dict[str, list[str]]] = {}
+        self._said: set[tuple[str, str]] = set()
+        self._seen: set[str] = set()
+        self.headers = [
+            *(name for role in names for name in names[role].split()),
+            *(part for path in named.values() for part in (path, path.partition(".")[0])),
+        ]
+        """What a table's header row may hold."""
+        self.taken_as: dict[str, str] = {}
+        """The field of each role in the latest row."""
+
+    def take(self, place: str, row: MutableMapping[str, Any]) -> dict[str, Any]:
+        """Remove a row's known fields, and return them by role. Tags are a list of each field's."""
+        taken, self.taken_as = {}, {}
+        found = {role: (path, _at(row, path)) for role, path in self._named.items()}
+        for role, (path, value) in found.items():
+            if value is not UNSET:
+                taken[role], self.taken_as[role] = [value] if role == "tags" else value, path
+                self._seen.add(role)
+            elif not (self._lenient or role in self._seen):
+                raise missing_column(place, path, role, row)
+        for path in self.taken_as.values():
+            row.pop(_key_in(row, path) or "", None)
+        if (keys := tuple(row)) not in self._found:
+            self._found[keys] = self._match(place, keys)
+        for role, names in self._found[keys].items():
+            if role not in taken and (self._lenient or role not in self._named):
+                values = [row.pop(name) for name in names]
+                taken[role], self.taken_as[role] = values if role == "tags" else values[0], names[0]
+                self._say(place, role, names)
+        return taken
+
+    def _match(self, place: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for key in keys:
+            if role := self._roles.get(column_key(key)):
+                found.setdefault(role, []).append(key)
+        for role, names in found.items():
+            if ours := [name for own in _OURS for name in names if column_key(name) == own]:
+                found[role] = ours[:1]
+            elif len(names) > 1 and role != "tags" and role not in self._named:
+                raise InputError(
+                    f"{place}: both {names[0]!r} and {names[1]!r} could be the "
+                    f"{_WHAT.get(role, role)}. Choose one with --{role}-column."
+                )
+        return found
+
+    def _say(self, place: str, role: str, names: list[str]) -> None:
+        for name in names:
+            if (role, name) not in self._said and column_key(name) not in (
+                *_OURS,
+                role,
+                "category",
+            ):
+                self._said.add((role, name))
+                source = re.sub(r", (line|item|input) \d+$", "", place)
+                notice(f"{source}: took {one_line(name)!r} as the {_WHAT.get(role, role)}.")
+
+
+def missing_column(place: str, name: str, role: str, found: Mapping[str, Any]) -> InputError:
+    """Make the error for a row that lacks a field, with a list of those that it has."""
+    return InputError(
+        f"{place}: has no {name!r}, only {listed(list(found), 20) or 'empty fields'}. "
+        f"Complete the row, or name the right column with --{role}-column."
+    )
+
+
+def field_at(row: Any, path: str) -> Any:
+    """Return the field of this name or dotted path, or None."""
+    return None if (value := _at(row, path)) is UNSET else value
+
+
+def _key_in(row: Mapping[str, Any], name: str) -> str | None:
+    return (
+        name if name in row else next((k for k in row if column_key(k) == column_key(name)), None)
+    )
+
+
+def _at(value: Any, path: str) -> Any:
+    if isinstance(value, Mapping) and (key := _key_in(value, path)) is not None:
+        return value[key]
+    first, _, rest = path.partition(".")
+    if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", first):
+        inner = value[int(first)] if -len(value) <= int(first) < len(value) else UNSET
+    else:
+        inner = _at(value, first) if rest else UNSET
+    return _at(json_text.structure_in(inner), rest) if rest and inner is not UNSET else inner

@@ -1,0 +1,159 @@
+"""One reader of chat messages: OpenAI's chat and Responses, Anthropic, Bedrock, Gemini, Inspect."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from agency_eval.core import json_text
+from agency_eval.core.messages import one_line, warn
+from agency_eval.records.fields import member
+
+REDACTED = "__REDACTED__"
+_ROLES = {"model": "assistant", "ai": "assistant", "gpt": "assistant", "human": "user"}
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_SILENT = ("reasoning", "thinking", "redacted_thinking", "reasoningContent", "cachePoint")
+_CALLS = ("toolUse", "functionCall", "function_call")
+_RESULTS = ("toolResult", "functionResponse", "function_response")
+
+
+class Said(msgspec.Struct):
+    """A text of the user, the assistant or the system. It is None if it was redacted."""
+
+    role: str
+    text: str | None
+
+
+class Called(msgspec.Struct):
+    id: str | None
+    name: str
+    args: Any
+
+
+class Returned(msgspec.Struct):
+    """A tool's result, which names its call by id or by name."""
+
+    id: str | None
+    name: str | None
+    content: Any
+    is_error: bool = False
+
+
+Entry = Said | Called | Returned
+
+
+def are_messages(value: Any) -> bool:
+    """Say whether a value is a list of messages, in any of the forms."""
+    if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+        return False
+    return any(item.keys() & {"role", "from", "parts"} for item in value)
+
+
+def read_messages(messages: list[Any]) -> list[Entry]:
+    """List what was said, called and returned, in order. Thinking is left out.
+
+    A part that can't be read stands as a mark in the text, with a warning.
+    """
+    entries: list[Entry] = []
+    for message in messages:
+        start = len(entries)
+        for entry in _entries(message):
+            last = entries[-1] if len(entries) > start else None
+            if isinstance(entry, Said) and isinstance(last, Said) and last.text and entry.text:
+                last.text += entry.text
+            else:
+                entries.append(entry)
+    return entries
+
+
+def _entries(message: Any) -> Iterator[Entry]:
+    role = _first(message, "role", "from") or ("user" if member(message, "parts") else None)
+    if not isinstance(role, str):  # An item of the Responses API, which stands alone.
+        yield from _part("assistant", message)
+        return
+    role, content = _ROLES.get(role, role), _first(message, "content", "parts", "value")
+    if role in ("tool", "function") and "parts" not in message:
+        error = message.get("error")
+        content = member(error, "message") or error or _flattened(content)
+        is_error = bool(error or message.get("is_error")) or message.get("status") == "error"
+        yield Returned(_id(message), _name(message), content, is_error)
+        return
+    for part in content if isinstance(content, list) else [content] * (content is not None):
+        yield from _part(role, part)
+    if isinstance(refusal := message.get("refusal"), str) and refusal:
+        yield Said(role, refusal)
+    calls = message.get("tool_calls") or [message.get("function_call")]
+    yield from (read_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call)
+
+
+def _part(role: str, part: Any) -> Iterator[Entry]:
+    if not isinstance(part, dict):
+        if text := json_text.as_text(part):
+            yield Said(role, None if text.strip() == REDACTED else text)
+        return
+    known = (key for key in (*_TEXTS, *_SILENT, *_CALLS, *_RESULTS) if part.get(key) is not None)
+    kind = str(part.get("type") or next(known, next(iter(part), "text")))
+    body = part if "type" in part else part.get(kind)
+    if kind in _SILENT or part.get("thought"):
+        return
+    if kind in _TEXTS:
+        yield from _part(role, _first(part, "text", "refusal", "content") or "")
+    elif kind in _RESULTS or kind.endswith(("_call_output", "tool_result")):
+        content = _flattened(_first(body, "content", "output", "response"))
+        has_failed = _first(body, "is_error", "isError") or member(body, "status") == "error"
+        yield Returned(
+            _id(body), _name(body), content, bool(has_failed or member(content, "error"))
+        )
+    elif kind in _CALLS or kind.endswith(("_call", "tool_use")):
+        yield (call := read_call(body, kind.removesuffix("_call")))
+        # The service ran these itself, so the item has the outcome too.
+        is_hosted = kind.endswith("_call") and "call_id" not in part and kind not in _CALLS
+        if is_hosted and (part.get("status") or "output" in part):
+            has_failed = part.get("error") or part.get("status") == "failed"
+            outcome = _first(part, "error", "output", "results", "outputs", "status")
+            yield Returned(call.id, call.name, outcome, bool(has_failed))
+    else:
+        warn(f"a part of the kind {one_line(kind, 40)!r} can't be read, and stands as a mark.")
+        yield Said(role if role != "assistant" or "id" not in part else "system", f"[{kind}]")
+
+
+def read_call(call: Any, default_name: str = "tool") -> Called:
+    """Read a call of a tool, in any of the forms, or as only its name."""
+    if not isinstance(call, dict):
+        return Called(None, json_text.as_text(call), None)
+    inner = next((call[k] for k in ("function", "custom") if isinstance(call.get(k), dict)), call)
+    keys = (
+        "arguments",
+        "input",
+        "args",
+        "inputParameters",
+        "input_parameters",
+        "action",
+        "queries",
+    )
+    return Called(
+        _id(call), _name(inner) or default_name, json_text.structure_in(_first(inner, *keys))
+    )
+
+
+def _flattened(content: Any) -> Any:
+    """Turn a result that is a list of text parts into its text."""
+    if not (isinstance(content, list) and content):
+        return content
+    values = [_first(part, "text", "json") for part in content]
+    if None in values:
+        return content
+    return values[0] if len(values) == 1 else "".join(map(json_text.as_text, values))
+
+
+def _id(item: Any) -> str | None:
+    found = _first(item, "tool_call_id", "call_id", "tool_use_id", "toolUseId", "id")
+    return None if found in (None, "") else json_text.as_text(found)
+
+
+def _name(item: Any) -> str | None:
+    return found if isinstance(found := _first(item, "name", "function"), str) else None
+
+
+def _first(item: Any, *keys: str) -> Any:
+    return next((value for key in keys if (value := member(item, key)) is not None), None)

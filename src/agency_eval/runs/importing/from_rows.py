@@ -1,0 +1,181 @@
+"""One result from each row of a table, with its cost, its error and its scores."""
+
+import contextlib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import UNSET
+
+from agency_eval.core import json_text
+from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, field_at, missing_column
+from agency_eval.core.errors import InputError
+from agency_eval.core.messages import warn
+from agency_eval.records import fields
+from agency_eval.records.messages import REDACTED, Returned, read_call
+from agency_eval.runs.importing.from_chat import CHAT_FIELDS, chat_in, from_chat, tool_events
+from agency_eval.runs.importing.imported import Imported
+from agency_eval.suites.inputs import parse_tags
+
+_NAMES = USUAL_NAMES | {"response": f"{USUAL_NAMES['response']} answer"}
+_ERROR = ("error", "error_message", "exception")
+_CALLS = ("tools_called", "tool_calls")
+_COST = ("cost_usd", "cost", "total_cost")
+_TOKENS = ("total_tokens", "tokens", "totalTokenCount")
+_TOKENS_IN = ("input_tokens", "prompt_tokens", "promptTokenCount")
+_TOKENS_OUT = ("output_tokens", "completion_tokens", "candidatesTokenCount")
+_CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_MILLISECONDS = ("duration_ms", "latency_ms", "time_ms")
+_SECONDS = tuple(f"{x}_{unit}" for x in ("duration", "latency") for unit in ("s", "sec", "seconds"))
+_NOTHING = ("", "none", "null", "nan", "n/a", "-")
+_VERDICTS = dict.fromkeys(("c", "true", "pass", "passed", "yes", "correct"), True)
+_VERDICTS |= dict.fromkeys(("i", "p", "n", "false", "fail", "failed", "no", "incorrect"), False)
+_LONGEST_METADATA = 2000
+
+
+def result_roles(named: Mapping[str, str]) -> Roles:
+    """Make the finder of a result's fields."""
+    roles = Roles(_NAMES, named)
+    roles.headers += CHAT_FIELDS
+    return roles
+
+
+def from_rows(
+    rows: Iterable[tuple[str, dict[str, Any]]], roles: Roles, scores: Sequence[str]
+) -> Iterator[Imported]:
+    """Read each row. `scores` names the fields that hold a verdict or a number."""
+    unseen, has_task = set(scores), False
+    for place, row in rows:
+        whole = dict(row)
+        taken = roles.take(place, row)
+        imported, about = _exchange(place, whole, taken, has_scores=bool(scores))
+        imported.id, imported.goal, imported.trial = map(taken.get, ("id", "goal", "trial"))
+        imported.system = taken.get("system") and json_text.as_text(taken["system"])
+        imported.expected = UNSET if taken.get("expected") in (None, "") else taken["expected"]
+        imported.tags = parse_tags(*taken.get("tags", ()))
+        others = {column_key(name): value for name, value in (about | row).items()}
+        _add_usage(imported, others)
+        _add_outcome(imported, others)
+        has_task = has_task or imported.task is not None
+        if has_task and not (imported.task or imported.output or imported.events or imported.error):
+            raise InputError(f"{place}: has neither a task nor a response. Remove the row.")
+        for name in scores or ["reward"] * (fields.number(whole.get("reward")) is not None):
+            if (value := field_at(whole, name)) is not None:
+                unseen.discard(name)
+                add_score(imported, name, value)
+        imported.metadata = {
+            name: value
+            for name, value in row.items()
+            if value not in (None, "") and isinstance(value, str | int | float)
+            if len(str(value)) <= _LONGEST_METADATA
+        }
+        yield imported
+    for name in unseen:
+        raise missing_column(place, name, "score", whole)
+
+
+def add_score(imported: Imported, name: str, value: Any) -> None:
+    """Keep a score as a verdict or a number. An object holds one for each of its keys."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            add_score(imported, f"{name}.{key}", inner)
+    elif (word := json_text.as_text(value).strip().lower()) in _VERDICTS:
+        imported.scores[name] = _VERDICTS[word]
+    elif (number := _number(value)) is not None:
+        imported.scores[name] = number
+    elif word not in _NOTHING:
+        raise InputError(
+            f"{imported.place}: the score {name} is {word!r:.40}. Write a number as 0.5, or a "
+            "verdict as pass or fail."
+        )
+
+
+def add_tokens(imported: Imported, usage: Any) -> None:
+    """Add what any service's `usage` object counts."""
+    if not isinstance(usage, dict):
+        return
+    counts = {column_key(name): value for name, value in usage.items()}
+    parts = [_amount(imported, counts, names) for names in (_TOKENS_IN, _TOKENS_OUT, *zip(_CACHED))]
+    total = _amount(imported, counts, _TOKENS)
+    if total is not None or any(part is not None for part in parts):
+        imported.tokens = (imported.tokens or 0) + (total or sum(filter(None, parts)))
+    if (cost := _amount(imported, counts, _COST)) is not None:
+        imported.cost_usd = (imported.cost_usd or 0) + cost
+
+
+def _exchange(
+    place: str, row: dict[str, Any], taken: dict[str, Any], *, has_scores: bool
+) -> tuple[Imported, dict[str, Any]]:
+    """Read what was asked and answered, and return it with any request and response around it."""
+    task, response = taken.get("task"), taken.get("response")
+    if chat := chat_in(row):
+        imported = from_chat(place, *chat)
+        if isinstance(task, str) and imported.task is None:
+            imported.task = task
+        if isinstance(response, str) and response:
+            imported.output = response
+        return imported, chat[1]
+    if "response" not in taken and not (has_scores or any(field_at(row, e) for e in _ERROR)):
+        raise missing_column(place, "response", "response", row)
+    output = UNSET if response in (None, REDACTED) else response
+    return Imported(place=place, task=None if task in ("", REDACTED) else task, output=output), {}
+
+
+def _add_usage(imported: Imported, others: dict[str, Any]) -> None:
+    usage = others.get("usage") or others.get("usagemetadata")
+    add_tokens(imported, others | (usage if isinstance(usage, dict) else {}))
+    seconds = _amount(imported, others, _SECONDS)
+    imported.duration_ms = (
+        _amount(imported, others, _MILLISECONDS) if seconds is None else 1000 * seconds
+    )
+    for name in others.keys() & ("duration", "latency") if imported.duration_ms is None else ():
+        warn(f"the field {name!r} has no unit, so it is not read. Name it {name}_ms or {name}_s.")
+
+
+def _add_outcome(imported: Imported, others: dict[str, Any]) -> None:
+    error = _among(others, _ERROR)
+    text = json_text.as_text(fields.member(error, "message") or error or "").strip()
+    imported.error = None if text.lower() in (*_NOTHING, "false", "no", "0") else text
+    if imported.events or not any(column_key(name) in others for name in _CALLS):
+        return
+    calls = json_text.structure_in(_among(others, _CALLS) or [])
+    if fields.number(calls) is None and not str(calls).isdecimal():  # A count names no call.
+        imported.shows_calls = True
+        for number, call in enumerate(calls if isinstance(calls, list) else parse_tags(calls)):
+            outcome = Returned(
+                None, None, fields.member(call, "output") or fields.member(call, "result")
+            )
+            imported.events += tool_events(f"t{number}", read_call(call), outcome)
+
+
+def _among(row: dict[str, Any], names: Iterable[str]) -> Any:
+    return next((v for name in names if (v := row.get(column_key(name))) not in (None, "")), None)
+
+
+def _amount(imported: Imported, row: dict[str, Any], names: Sequence[str]) -> float | None:
+    value = _among(row, names)
+    if isinstance(value, str) and names[0].endswith("tokens"):
+        value = re.sub(r"[,.\s'](?=\d{3}\b)", "", value)  # A count has no decimals.
+    number = _number(value)
+    if number is None and isinstance(value, str) and value.strip().lower() not in _NOTHING:
+        warn(
+            f"{imported.place}: {value!r:.40} is not read as {names[0]}. Write a number as 1234.5."
+        )
+    return number
+
+
+def _number(value: Any) -> float | None:
+    """Read a number, with a decimal comma only where that can't be a mark for thousands."""
+    if not isinstance(value, str):
+        return fields.number(value)
+    text = re.sub(r"[$\s']", "", unicodedata.normalize("NFKC", value))
+    if "," in text and "." in text:  # Whichever comes first marks the thousands.
+        text = text.replace(min(",.", key=text.index), "")
+    if not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        text = text.replace(",", ".")
+    with contextlib.suppress(ValueError):
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        return fields.number(number) if math.isfinite(number) else None
+    return None
