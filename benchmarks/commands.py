@@ -21,8 +21,8 @@ for path in map(pathlib.Path, sys.argv[1:]):
 JOBS = [
     ("extract log.jsonl -o out.json", "extract('log.jsonl', out='out.json')", "log.jsonl"),
     (
-        "run --agent instant/agent.py --inputs suite.jsonl",
-        "run('instant/agent.py', 'suite.jsonl')",
+        "run --agent instant/agent.py --inputs suite.jsonl --link [abc]",
+        "run('instant/agent.py', 'suite.jsonl', link='[abc]')",
         "suite.jsonl",
     ),
     ("judge a b -o v.json", "judge('a', 'b', out='v.json')", "a b"),

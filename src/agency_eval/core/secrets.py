@@ -26,6 +26,7 @@ _KEY_STARTS = (
     "gsk_",
     "AKIA",
     "AIza",
+    "Bearer ",
 )
 _KEY_FIELD = r"(?i)(?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token|authorization)"
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
@@ -81,7 +82,7 @@ def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
 def without_anything_like_a_key(text: str, secrets: Iterable[str]) -> str:
     """Replace the known keys, and others that show by their shape or their name in JSON."""
     text = without_secrets(text, secrets)
-    for start in (*_KEY_STARTS, "Bearer "):
+    for start in _KEY_STARTS:
         if start in text:
             text = re.sub(rf"\b{start}(?=[\w.-]{{0,60}}\d)[\w.-]{{16,}}", KEY_MARK, text)
     if '":"' in text:

@@ -12,6 +12,7 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.files import read_text
+from agency_eval.core.secrets import known_secrets
 from agency_eval.core.settings import Settings
 from agency_eval.judges import prompts
 from agency_eval.judges.prompts import Assignment, Showing
@@ -70,7 +71,7 @@ class Judge:
         path = settings.judge_instructions
         self.settings = settings
         self._instructions = read_text(path).strip() if path else None
-        self._explain = explain
+        self._explain, self._secrets = explain, frozenset(known_secrets())
         if model is None or isinstance(model, str):
             model = select_model(model or settings.judge, settings.judge_options)
         self.name = model.name
@@ -91,7 +92,7 @@ class Judge:
     ) -> Question[Preference]:
         """Plan the question of which of two responses is better."""
         # AB is last, so the reason, which uses the user's letters, goes on from its prompt.
-        one, other = showings([a, b], self.settings.show_budget)
+        one, other = showings([a, b], self.settings.show_budget, self._secrets)
         sides: dict[Order, tuple[Showing, Showing]] = {"BA": (other, one), "AB": (one, other)}
         shown = {
             order: prompts.PairPrompt(self._instructions, assignment, *sides[order])
@@ -118,7 +119,7 @@ class Judge:
         self, assignment: Assignment, shown: Shown, criterion: str | None, samples: int = 1
     ) -> Question[Score]:
         """Plan the question of how well a response meets a criterion, or else its goal."""
-        (showing,) = showings([shown], self.settings.show_budget)
+        (showing,) = showings([shown], self.settings.show_budget, self._secrets)
         prompt = prompts.RatingPrompt(self._instructions, assignment, showing, criterion)
         if not self.session.abilities.choose:
             request = prompt.for_score()
@@ -133,7 +134,7 @@ class Judge:
 
     def truth(self, assignment: Assignment, shown: Shown, statement: str) -> Question[Score]:
         """Plan the question of whether a statement holds, which it does above a score of 50."""
-        (showing,) = showings([shown], self.settings.show_budget, names_absence=True)
+        (showing,) = showings([shown], self.settings.show_budget, self._secrets, names_absence=True)
         prompt = prompts.StatementPrompt(self._instructions, assignment, showing, statement)
         if not self.session.abilities.choose:
             call = _reply_call(prompt.for_score(), Grade, 0)

@@ -13,7 +13,7 @@ from agency_eval.core import json_text
 from agency_eval.core.folders import SCRATCH_PREFIX
 from agency_eval.core.json_text import value_text
 from agency_eval.core.messages import notice
-from agency_eval.core.secrets import known_secrets, without_anything_like_a_key
+from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
 from agency_eval.judges.prompts import Showing
 from agency_eval.judges.shortening import Line, Part, fitted
@@ -95,13 +95,15 @@ def look_the_same(a: Shown, b: Shown) -> bool | None:
     return None if None in (first, second) else first == second
 
 
-def showings(sides: list[Shown], budget: int, *, names_absence: bool = False) -> list[Showing]:
+def showings(
+    sides: list[Shown], budget: int, secrets: frozenset[str], *, names_absence: bool = False
+) -> list[Showing]:
     """Write what the judge is shown of one trial or a pair.
 
     With `names_absence`, it is told that no tool was called even if there is nothing else to add.
     """
     transcripts = [side.transcript() for side in sides]
-    secrets, extras = known_secrets(), {extra for side in sides for extra in side.extras}
+    extras = {extra for side in sides for extra in side.extras}
     ids = [each.record.trace_id for each in transcripts if each]
 
     def clean(text: str) -> str:

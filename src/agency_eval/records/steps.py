@@ -11,8 +11,8 @@ from msgspec import UNSET
 from agency_eval.core import json_text
 from agency_eval.core.json_text import value_text
 from agency_eval.records import fields
-from agency_eval.records.record import FileChange, StatelogEvalRecord
-from agency_eval.traces.events import CALL_DETAILS, Event
+from agency_eval.records.record import StatelogEvalRecord
+from agency_eval.traces.events import CALL_DETAILS, NULL, Event
 
 _ROLES = {"evalValueRecorded": "user", "evalOutputRecorded": "assistant"}
 
@@ -60,12 +60,18 @@ class Logged(msgspec.Struct):
     """What a statelog holds whole, and a record only in part."""
 
     steps: list[Step]
-    changes: list[FileChange]
+    changes: msgspec.Raw
+    """The changed files with their diffs, as JSON."""
 
 
-def read_logged(events: Iterable[Event], trace_id: str) -> Logged:
+def may_have_marked_turns(record: StatelogEvalRecord) -> bool:
+    """Say whether the agent may have recorded a conversation by marking each input and output."""
+    return not record.turns and min(len(record.eval_values), len(record.eval_outputs)) > 1
+
+
+def read_logged(events: Iterable[Event], record: StatelogEvalRecord) -> Logged:
     """Read the steps and the changed files. Raises ValueError if the log holds another trace."""
-    reader, start = _LogReader(), None
+    reader, start, trace_id = _LogReader(may_have_marked_turns(record)), None, record.trace_id
     for event in events:
         if event.trace_id != trace_id:
             raise ValueError("the log holds another trace")
@@ -112,20 +118,18 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
 
 
 class _LogReader:
-    def __init__(self) -> None:
+    def __init__(self, reads_marks: bool) -> None:
+        self._roles = _ROLES if reads_marks else {}
         self.steps: list[Step] = []
-        self.changes: list[FileChange] = []
+        self.changes = NULL
         self._running: dict[str | None, ToolCall] = {}
         self._marks: list[Turn] = []
 
     def finished_steps(self) -> list[Step]:
-        """Return the steps. Marked values are turns only if they alternate, and no others are."""
-        roles = [role for role, _ in itertools.groupby(mark.role for mark in self._marks)]
-        has_turns = sum(isinstance(step, Turn) for step in self.steps) > len(self._marks)
-        if not has_turns and len(roles) > 3:
+        """Return the steps. Marked values are turns only if they alternate."""
+        if not self._marks or len(list(itertools.groupby(mark.role for mark in self._marks))) > 3:
             return self.steps
-        marks = set(map(id, self._marks))
-        return [step for step in self.steps if id(step) not in marks]
+        return [step for step in self.steps if not isinstance(step, Turn)]
 
     def add(self, event: Event, at: int) -> None:
         data = event.data
@@ -142,15 +146,13 @@ class _LogReader:
             self._add_completion(event, at)
         elif data.type == CALL_DETAILS:
             self._add_requests(event, at)
-        elif data.type == "turn" or data.type in _ROLES:
+        elif data.type == "turn" or data.type in self._roles:
             role = _ROLES.get(data.type) or fields.text(data.role) or "user"
             turn = _turn(role, value_text(json_text.decode(data.value)), at, bool(data.given))
             self.steps.append(turn)
             self._marks += [turn] * (data.type in _ROLES)
         elif data.type == "trialEnd":
-            self.changes = msgspec.convert(
-                json_text.decode(data.changed_files) or [], list[FileChange]
-            )
+            self.changes = data.changed_files
 
     def _start(self, name: Any, args: msgspec.Raw, at: int) -> ToolCall:
         call = _new_call(name, json_text.decode(args), "unfinished", at)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import UNSET
 
+from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
@@ -20,7 +21,15 @@ from agency_eval.records.record import (
     StatelogEvalRecord,
     StatelogEvalValue,
 )
-from agency_eval.records.steps import Logged, Step, ToolCall, Turn, read_logged, steps_in_record
+from agency_eval.records.steps import (
+    Logged,
+    Step,
+    ToolCall,
+    Turn,
+    may_have_marked_turns,
+    read_logged,
+    steps_in_record,
+)
 from agency_eval.traces.events import UNCAUGHT, Event
 from agency_eval.traces.reader import read_events
 
@@ -98,7 +107,7 @@ class Transcript:
     def turns(self) -> list[Turn]:
         """What the user and the agent said in this trial, if it was a conversation."""
         record = self.record
-        if not (record.turns or min(len(record.eval_values), len(record.eval_outputs)) > 1):
+        if not (record.turns or may_have_marked_turns(record)):
             return []
         return [step for step in self.steps if isinstance(step, Turn) and not step.given]
 
@@ -106,8 +115,9 @@ class Transcript:
     def changes(self) -> list[FileChange]:
         """The files that the trial changed, each with its diff if that was kept."""
         listed = self.record.changed_files or {}
-        if listed and self._logged and self._logged.changes:
-            return self._logged.changes
+        with contextlib.suppress(ValueError):
+            if listed and self._logged:
+                return json_text.decode_as(bytes(self._logged.changes), list[FileChange])
         return [FileChange(path, change) for path, change in listed.items()]
 
     @property
@@ -175,7 +185,7 @@ class Transcript:
             self.statelog and (e for _, e in read_events(self.statelog, []))
         ):
             with contextlib.suppress(InputError, ValueError):
-                return read_logged(events, self.record.trace_id)
+                return read_logged(events, self.record)
         return None
 
 

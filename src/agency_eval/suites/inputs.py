@@ -88,16 +88,14 @@ def same_task(one: Input, other: Input) -> bool:
 
     An import may lack the task, and Agency stores no digest of files.
     """
-    if one.script is None or other.script is None:
+    first, second = one.script, other.script
+    if first is None or second is None:
         return True
+    if first != second and as_meant(first) != as_meant(second):
+        return False
     if one.files_digest and other.files_digest:
-        return (
-            bool(as_meant(one.script) == as_meant(other.script))
-            and one.files_digest == other.files_digest
-        )
-    return bool(as_meant(one.script) == as_meant(other.script)) and bool(one.files) == bool(
-        other.files
-    )
+        return one.files_digest == other.files_digest
+    return bool(one.files) == bool(other.files)
 
 
 def parse_tags(*values: object) -> list[str]:
