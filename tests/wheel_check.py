@@ -55,6 +55,8 @@ def main(folder):
             "report.html",
         )
         call(*agency, "judge", "runs/old", "runs/new", *flags, env=server.env)
+        sides = "--agent", "examples/new_agent.py", "--baseline-agent", "examples/old_agent.py"
+        call(*agency, "compare", *sides, "--inputs", "examples/suite.yaml", *flags, env=server.env)
     assert "B is better" in (folder / "report.html").read_text(encoding="utf-8")
 
 

@@ -65,7 +65,17 @@ def test_checks_on_files(code):
     sums, subtracts = ({"fileContains": {"path": "calc.py", "text": x}} for x in ("a + b", "a - b"))
     assert statuses("r", [sums]) == ["passed", "failed", "failed"]
     assert statuses("r", [subtracts]) == ["failed", "passed", "failed"]
-    for pattern in ("tests", "tests/", "./tests/*.py", "tests/**", "**/check.py", "tests/**/*.py"):
+    for pattern in (
+        "tests",
+        "tests/",
+        "./tests/*.py",
+        "tests/**",
+        "**/check.py",
+        "tests/**/*.py",
+        "check.*",
+        "/tests",
+        "{docs,tests}/*",
+    ):
         assert statuses("r", [{"filesUnchanged": pattern}]) == ["passed", "failed", "passed"]
     assert results("r", [{"filesUnchanged": "**/*.py"}])[2].detail == "it changed calc.py (deleted)"
 

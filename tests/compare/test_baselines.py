@@ -321,3 +321,60 @@ def test_the_workflows_steps_run_in_a_shallow_clone(server, tmp_path_factory):
     assert [step("Post or update the comment").returncode for _ in range(2)] == [0, 0]
     assert (tools / "comment.log").read_text().split() == ["posted", "updated"]
     assert "B is worse: it broke" in (tools / "comment").read_text()
+
+
+def test_a_command_whose_python_loads_todays_code_stops_it(cli):
+    package("src", "old")
+    write("agent.py", f"import sys\nsys.path.append({os.path.abspath('src')!r})\n{IMPORTS}")
+    write("run.sh", f"{PYTHON} agent.py")
+    commit_all()
+    package("src", "new")
+    done = cli(
+        "compare", "--agent-cmd", "sh run.sh {task}", "--inputs", suite(), "--baseline", "main"
+    )
+    assert done.returncode == 3
+    assert "it loaded today's" in done.stderr
+
+
+def test_a_package_from_another_worktree_stops_it(monkeypatch, tmp_path_factory):
+    package("src", "old")
+    write("agent.py", IMPORTS)
+    commit_all()
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("src"))
+    git("worktree", "add", str(worktree := tmp_path_factory.mktemp("work") / "tree"))
+    os.chdir(worktree)
+    package("src", "new")
+    with pytest.raises(InputError, match="in the baseline: it loaded"):
+        answers()
+
+
+@pytest.mark.parametrize("case", ["absolute", "overlooked", "past a large folder"])
+def test_a_commands_file_is_the_revisions(case, monkeypatch):
+    monkeypatch.setattr("agency_eval.runs.project._NEIGHBOUR_FILES", 3 if "large" in case else 99)
+    for name in ("lib/word", *(f"lib/inner/{n}" for n in range(9)), "app/keep"):
+        write(name, "old")
+    commit_all()
+    git("update-index", "--assume-unchanged", "lib/word" if case == "overlooked" else "app/keep")
+    write("lib/word", "new")
+    path = os.path.abspath("lib/word") if case == "absolute" else "../lib/inner/../word"
+    os.chdir("app")
+    assert answers(agent_cmd=f"sh -c 'cat $0' {path} {{task}}") == ["old", "new"]
+
+
+def test_a_command_check_is_todays_on_both_sides():
+    write("agent.py", "main = lambda _: open('out', 'w').write('good')")
+    commit_all()
+    write("agent.py", "main = lambda _: open('out', 'w').write('bad')")
+    write("verify.sh", "grep good out")
+    inputs = write("suite.json", [{"task": "t", "checks": [{"command": "sh verify.sh"}]}])
+    assert compare("agent.py", inputs, baseline="main").decision.outcome == "worse"
+
+
+def test_a_baseline_that_never_succeeds_passes_no_gate():
+    write("other.py", "")
+    commit_all()
+    write("bot.py", "print('fine')")
+    verdict = compare(
+        agent_cmd=f"{PYTHON} -m bot {{task}}", inputs=suite(), baseline="main", fail_if="worse"
+    )
+    assert verdict.gate.could_not_tell

@@ -274,3 +274,32 @@ def test_a_suite_that_measures_nothing_is_refused(starts):
     with pytest.raises(InputError, match="nothing could be decided"):
         compared(suite(2, checks=[]), no_grade=True)
     assert not starts()
+
+
+@pytest.mark.parametrize(
+    ("case", "complaint"),
+    [
+        ("folder", "was in other"),
+        ("removed", "notes.txt"),
+        ("timeout", "--timeout"),
+        ("variable", "DEAR"),
+    ],
+)
+def test_a_run_that_differs_in_any_way_is_not_reused(case, complaint, monkeypatch):
+    write("other/agent.py", AGENT)
+    write("notes.txt", "n")
+    inputs = suite(1)
+    commit_all()
+    if case == "removed":
+        os.remove("notes.txt")
+    agent = "other/agent.py" if case == "folder" else "agent.py"
+    run(agent, inputs, run_id="old", timeout=9 if case == "timeout" else None)
+    if case == "variable":
+        monkeypatch.setenv("DEAR", "1")
+    with pytest.raises(InputError, match=complaint):
+        compare("agent.py", inputs, baseline="main", reuse="old")
+
+
+def test_a_resume_may_repeat_some_of_the_flags():
+    compared(suite(2), b={"says": "good"})
+    assert compare(run_id="c", resume=True, params={"says": "good"}).complete

@@ -277,3 +277,21 @@ def test_any_pair_fits_its_budget_whichever_side_is_first(a, b, budget):
     for lines, text in ((a, one), (b, other)):
         whole = "\n".join(start + part.text for start, part in lines)
         assert text == whole or "cut]" in text or "in a row" in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "OPENAI:\nsk-proj-AAAAbbbb3141592653",
+        "AWS\tAKIAIOSFO3141592653ABC",
+        "eyJhbGciOiJIUzI1NiJ9.3141592653.abc",
+        "postgres://me:pw3141592653@db/shop",
+        'config: {"api_key": "abcdef3141592653"}',
+        "PASSWORD = 'abcdef3141592653'",
+        "-----BEGIN OPENSSH PRIVATE KEY-----\nb3Bl3141592653\n-----END OPENSSH PRIVATE KEY-----",
+    ],
+)
+def test_a_key_that_shows_by_its_shape_is_not_sent(text, model, asked):
+    score(imported("a", chat("q", ("read", {}, f"{text} and the rest"), "Done.")), judge=model)
+    assert "3141592653" not in asked[0].user
+    assert "and the rest" in asked[0].user

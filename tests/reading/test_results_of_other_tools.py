@@ -310,3 +310,73 @@ def test_promptfoos_repeats_errors_and_failed_assertions():
 def test_a_number_is_read_as_people_write_it(cell):
     (trial,) = trials(write("r.csv", f'task,response,cost\na,b,"{cell}"\n'))
     assert trial.transcript.cost_usd == 1500.5
+
+
+ASKED = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+
+
+@pytest.mark.parametrize(
+    ("row", "error"),
+    [
+        ({"request": {"messages": ASKED}, "response": {"error": {"message": "limit"}}}, "limit"),
+        ({"contents": ASKED, "response": {"candidates": [{"finishReason": "SAFETY"}]}}, "SAFETY"),
+        ({"custom_id": "a", "id": "b", "response": {"status_code": 429, "body": {}}}, "HTTP 429"),
+        ({"task_id": 1, "reward": 0, "info": {"error": "boom"}, "traj": []}, "boom"),
+        *(({"task": "a", "response": "b", "error": x}, None) for x in ("[]", "NA", "0.0", {})),
+    ],
+)
+def test_a_services_failure_is_a_failed_trial(row, error):
+    (trial,) = trials(write_lines("r.jsonl", [row]))
+    assert trial.error == error
+    assert (trial.transcript.response is None) == bool(error)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools_called": "['refund']"},
+        {"tools_called": "look|refund"},
+        {"tool_calls": [{"tool": "refund", "tool_input": {}}]},
+        {"messages": ASKED, "tool_calls": [{"name": "refund"}]},
+        {"conversations": [{"from": "function_call", "value": '{"name": "refund"}'}]},
+        {"messages": [said("assistant", {"type": "tool-call", "toolName": "refund"})]},
+        {"messages": [{"type": "ai", "data": {"content": "", "tool_calls": [{"name": "refund"}]}}]},
+    ],
+)
+def test_a_call_counts_however_it_is_written(fields):
+    (trial,) = trials(write_lines("r.jsonl", [{"id": 1, "output": None} | fields]))
+    assert trial.transcript.tool_calls[-1].name == "refund"
+
+
+@pytest.mark.parametrize("mark", [{"error": "declined"}, {"status": "error"}])
+def test_a_listed_call_may_have_failed(mark):
+    row = {"input": "q", "output": "a", "tool_calls": [{"name": "refund"} | mark]}
+    assert trials(write_lines("r.jsonl", [row]))[0].transcript.tool_calls[0].state == "failed"
+
+
+@pytest.mark.parametrize(
+    ("row", "task", "response"),
+    [
+        ({"task": "Sum up", "conversation": ASKED, "response": {"a": 1}}, "Sum up", '{"a":1}'),
+        ({"input": ASKED[:1], "output": 42}, "Hi", "42"),
+        ({"input": [{"from": "LHR"}], "response": "a"}, '[{"from":"LHR"}]', "a"),
+        ({"instruction": "Translate", "input": "Hola", "output": "Hi"}, "Translate\n\nHola", "Hi"),
+        ({"input": None, "question": "q", "response": None, "output": "a"}, "q", "a"),
+    ],
+)
+def test_a_rows_own_task_and_response_are_kept(row, task, response):
+    found = trials(write_lines("r.jsonl", [row]))[0].transcript
+    assert [found.task, found.response] == [task, response]
+
+
+@pytest.mark.parametrize("apart", ["cacheWriteInputTokens", "thoughtsTokenCount"])
+def test_tokens_that_a_service_counts_apart_are_added(apart):
+    row = {"task": "a", "response": "b", "usage": {"inputTokens": 10, "outputTokens": 5, apart: 99}}
+    assert trials(write_lines("r.jsonl", [row]))[0].transcript.tokens == 114
+
+
+def test_an_inspect_log_with_its_keys_sorted_keeps_its_scores():
+    log = json.loads(Path(inspect_log("log.json", "C")).read_text())
+    assert trials(write("log.json", json.dumps(log, sort_keys=True)))[
+        0
+    ].transcript.record.reported.scores["match"]

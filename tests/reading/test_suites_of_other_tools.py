@@ -71,7 +71,20 @@ def test_dotted_paths_work_wherever_a_suite_is_read(cli, server, command):
     assert cli(*command, *flags).returncode == 0
 
 
-@pytest.mark.parametrize("key", ["file", "task_type", "expected_tools", "user_id", "input_tokens"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "file",
+        "task_type",
+        "expected_tools",
+        "user_id",
+        "input_tokens",
+        "qid",
+        "idx",
+        "profiles",
+        "returns",
+    ],
+)
 @pytest.mark.filterwarnings("ignore::agency_eval.AgencyEvalWarning")
 def test_a_name_of_the_users_own_is_no_typo(key):
     assert load_suite(write("s.json", {"inputs": [{"task": "t", key: "x"}]}))[0].metadata == {
@@ -225,3 +238,18 @@ def test_what_is_not_read_is_refused_with_what_is(name, content, what):
     for read in (load_suite, lambda path: import_run(path, "r")):
         with pytest.raises(InputError, match=f"{what}.*Inspect's logs"):
             read(write(name, content))
+
+
+@pytest.mark.parametrize(
+    ("key", "complaint"), [("notContains", "is a check. Put it"), ("tasg", "Did you mean 'tags'")]
+)
+def test_a_misplaced_or_misspelt_key_of_ours_is_an_error(key, complaint):
+    with pytest.raises(InputError, match=complaint):
+        load_suite(write("s.json", {"inputs": [{"task": "t", "goal": "g", key: "x"}]}))
+
+
+def test_numbers_stay_as_typed_under_any_of_the_names():
+    (item,) = load_suite(
+        write("s.yaml", "examples: [{ID: 1.10, Question: 2.10, Expected Answer: 3.10}]")
+    )
+    assert [item.id, item.task, item.expected] == ["1.10", "2.10", "3.10"]

@@ -138,3 +138,16 @@ def test_the_runs_own_output_does_not_block_a_resume(cli, name):
         command = [*AGENCY_EVAL, "run", "--agent", "agent.py", "--inputs", suite("a")]
         subprocess.run([*command, "--run-id", "r"], stdout=log, check=True)
     assert cli("run", "--resume", "r").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["../lib/prompt.txt", ".prompts/first"])
+def test_resume_refuses_a_changed_file_that_a_command_may_read(name, monkeypatch):
+    Path("app").mkdir()
+    commit_all()
+    monkeypatch.chdir("app")
+    write(name, "one")
+    git("add", name)
+    run(agent_cmd=f"sh -c 'cat {name}' {{task}}", inputs=suite("a"), run_id="r")
+    write(name, "two")
+    with pytest.raises(InputError, match=name):
+        run(run_id="r", resume=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import InputError, run
+from agency_eval import InputError, check, run
 from tests.support.files import read, write
 from tests.support.runs import PYTHON, all_bytes, commit_all, git, output, outputs, stored, suite
 
@@ -286,3 +286,13 @@ def test_a_tracer_that_is_made_on_import_does_not_hang_the_forks():
         "agent.py", "from opentelemetry.sdk import trace\nkept = trace.TracerProvider()\nmain = str"
     )
     assert run("agent.py", suite("a", "b"), shared_imports=True).ok_count == 2
+
+
+@pytest.mark.parametrize("linked", ["node_modules", "data"])
+def test_an_agent_that_replaces_a_link_harms_nothing_behind_it(linked):
+    write(f"{linked}/deep/a.txt", "mine")
+    write("agent.sh", f"rm -rf {linked}; mkdir -p {linked}/deep; echo $1 | tee {linked}/deep/a.txt")
+    inputs = suite("a", "b", checks=[{"command": f"grep -v mine {linked}/deep/a.txt"}])
+    run(agent_cmd="sh agent.sh {task}", inputs=inputs, link=["data"], run_id="r")
+    assert Path(linked, "deep/a.txt").read_text() == "mine"
+    assert check("r").passed

@@ -387,6 +387,6 @@ def test_a_vast_folder_is_not_all_taken_for_the_agent(monkeypatch):
     for name in ("a", "b", "c"):
         write(f"photos/{name}", "")
     with pytest.warns(UserWarning, match="a folder of its own"):
-        run(write("agent.py", "main = str"), goal="g", run_id="r")
+        run(write("agent.py", "main = str"), goal="g", run_id="r", cwd=".")
     closure = read("runs/r/config.json")["provenance"]["agent"]["closure"]
     assert [entry["file"] for entry in closure] == ["agent.py"]

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from msgspec import UNSET
@@ -25,15 +26,17 @@ from agency_eval.agents.protocol import (
     filled,
     require_used,
     timed_out,
+    trespass,
 )
+from agency_eval.agents.startup import sitecustomize
 from agency_eval.core import json_text
-from agency_eval.core.errors import InputError
-from agency_eval.core.files import is_inside
+from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.limits import MAX_PRINTED_BYTES, MEGABYTE
 from agency_eval.core.secrets import without_secrets
 from agency_eval.suites.inputs import Input
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit, in bytes.
+_OFF_LIMITS = "off-limits"
 _USE_STDIN = "Add --agent-stdin to send it on standard input"
 
 
@@ -45,10 +48,7 @@ class CommandAgent(Agent, frozen=True, kw_only=True, tag="command"):
 
     def entry_file(self) -> str | None:
         path = os.path.join(self.start_folder, self.words[self.script])
-        is_own = os.path.isfile(path) and is_inside(os.path.dirname(path), self.start_folder)
-        return (
-            os.path.realpath(path) if is_own and (self.script or not os.path.islink(path)) else None
-        )
+        return os.path.realpath(path) if os.path.isfile(path) else None
 
     def program(self) -> str | None:
         return self.words[0]
@@ -136,11 +136,16 @@ class _OpenCommand:
         if agent.stdin:
             text = json_text.value_text(values[agent.stdin])
             (self._surroundings.scratch / "stdin").write_bytes(text.encode())
+        listing = self._surroundings.scratch / _OFF_LIMITS
+        if agent.off_limits:
+            listing.write_bytes(os.fsencode("\0".join(agent.off_limits)))
         printed_before = supervisor.stdout.size
         try:
             exit_code = supervisor.wait(supervisor.start(lambda: self._run(turn, values)), timeout)
         except TimeoutError:
             raise timed_out(timeout) from None
+        if agent.off_limits and (loaded := Path(f"{listing}{sitecustomize.LOADED}")).exists():
+            raise UnfinishedError(f"in the baseline: {trespass(os.fsdecode(loaded.read_bytes()))}")
         if exit_code:
             raise AgentFailed(supervisor.describe_exit(exit_code))
         if supervisor.stdout.size > MAX_PRINTED_BYTES:
@@ -162,6 +167,10 @@ class _OpenCommand:
                 paths = (os.getcwd(), os.environ.get("PYTHONPATH"))
                 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             environment.enter(surroundings, agent.program())
+            if agent.off_limits:
+                os.environ[sitecustomize.VARIABLE] = str(surroundings.scratch / _OFF_LIMITS)
+                paths = (os.path.dirname(sitecustomize.__file__), os.environ.get("PYTHONPATH"))
+                os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             environment.change_folder(surroundings.workdir)
             environment.point_at_statelog(turn.statelog)
             if agent.stdin:
@@ -183,6 +192,8 @@ class _OpenCommand:
             own = surroundings.locate(os.path.join(agent.start_folder, path))
             if index in (0, agent.script):
                 is_anchored = "/" in path or index > 0
+            elif os.path.isabs(path):
+                is_anchored = own != path
             else:
                 is_own = os.path.exists(own) if "/" in path else os.path.isfile(own)
                 is_the_inputs = os.path.lexists(os.path.join(surroundings.workdir, path))

@@ -20,7 +20,8 @@ from typing import Any, NoReturn
 import msgspec
 
 from agency_eval.agents import environment, preloading, results
-from agency_eval.agents.protocol import NextTurn, located
+from agency_eval.agents.protocol import NextTurn, located, trespass
+from agency_eval.agents.startup.sitecustomize import watch_for
 from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import nearest_hint
@@ -94,11 +95,7 @@ def serve(channel: socket.socket) -> NoReturn:
         if os.getpid() != process_id:  # The agent forked, and its child returned too.
             os._exit(0)
         message.secrets = secrets_among(os.environ)
-        for path in _trespasses[:1]:
-            message.trespass = (
-                f"it loaded today's {path}, which is not the revision's. Have the agent find its "
-                "files from `__file__` or the current folder, and not by an absolute path."
-            )
+        message.trespass = trespass(_trespasses[0]) if _trespasses else None
         channel.sendall(json_text.encode(message) + b"\n")
 
     try:
@@ -129,7 +126,7 @@ def _imports(watch: preloading.ImportWatch, loading: Loading) -> Loaded:
 
 def _load(loading: Loading) -> Callable[..., Any]:
     if loading.off_limits:
-        _watch_for(loading.off_limits)
+        watch_for(loading.off_limits, _trespasses.append)
     environment.change_folder(loading.start_folder)
     sys.argv, sys.path[:] = [loading.target], loading.search_path
     watches = sum(isinstance(finder, preloading.ImportWatch) for finder in sys.meta_path)
@@ -151,20 +148,6 @@ def _load(loading: Loading) -> Callable[..., Any]:
         message = f"{place}: the agent can't be imported: {_describe(error)}. Fix that first."
         raise InputError(message.replace(loading.project_copy or "\0", "")) from None
     return _function_in(module, loading)
-
-
-def _watch_for(files: frozenset[str]) -> None:
-    """Note each of these files that is opened or imported from now on."""
-    names = {os.path.basename(file) for file in files}
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" or event == "exec":
-            path = getattr(arguments[0], "co_filename", arguments[0])
-            is_suspect = isinstance(path, str | os.PathLike) and os.path.basename(path) in names
-            if is_suspect and os.path.realpath(path) in files:
-                _trespasses.append(os.path.realpath(path))
-
-    sys.addaudithook(audit)
 
 
 def _function_in(module: Any, loading: Loading) -> Callable[..., Any]:

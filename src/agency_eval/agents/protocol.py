@@ -171,3 +171,11 @@ def timed_out(seconds: float) -> AgentFailed:
     return AgentFailed(
         f"timed out after {seconds:g} s\nRaise --timeout, or the input's `timeoutSec`."
     )
+
+
+def trespass(path: str) -> str:
+    """Word the loading of a file that is off limits."""
+    return (
+        f"it loaded today's {path}, which is not the revision's. Have the agent find its files "
+        "from `__file__`, the current folder or PYTHONPATH, and not by an absolute path."
+    )

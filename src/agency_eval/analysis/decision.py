@@ -70,6 +70,8 @@ def analyse(inputs: Sequence[MeasuredInput], rules: Rules) -> Analysis:
     doubt = None
     if not any(trial.status == "ok" for item in inputs for trial in item.b):
         doubt = "no trial of B succeeded"
+    elif rules.confirms and not any(trial.status == "ok" for item in inputs for trial in item.a):
+        doubt = "no trial of A succeeded, so the baseline may not run here"
     elif unseen > MOST_UNSEEN * len(compared) + 1e-9:
         doubt = incomplete
     gate = None

@@ -15,6 +15,7 @@ from agency_eval.api.run import RunOptions, invocation, simulated_user
 from agency_eval.api.sides import Baseline, Sides, plan_sides, stored_pairing
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
+from agency_eval.core.secrets import KEY_MARK
 from agency_eval.core.settings import JudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge
 from agency_eval.models.budget import Budget
@@ -96,7 +97,7 @@ def compare(
     )
     if earlier:
         given = earlier.options | given
-        base = _resumed(base, earlier, runs_dir)
+        base = _resumed(base, earlier)
     plans = plan_sides(asked, base, runs_dir, run_id, resume=resume)
     if earlier and plans[1].config.trials != earlier.trials:
         raise InputError(
@@ -150,7 +151,7 @@ def _own(judge: str | Model | None) -> Model | None:
     return None if isinstance(judge, str) else judge
 
 
-def _resumed(given: Baseline, earlier: Pairing, runs_dir: StrPath) -> Baseline:
+def _resumed(given: Baseline, earlier: Pairing) -> Baseline:
     """Return the baseline that a resumed comparison needs, and refuse another revision."""
     before = msgspec.convert(earlier.baseline, Baseline)
     if given.revision not in (None, before.revision):
@@ -158,7 +159,9 @@ def _resumed(given: Baseline, earlier: Pairing, runs_dir: StrPath) -> Baseline:
             f"this comparison's --baseline was {before.revision or 'not given'}. "
             "Keep that, or start anew."
         )
-    has_a = os.path.exists(os.path.join(runs_dir, f"{earlier.id}-a"))
-    if has_a:
-        return msgspec.structs.replace(given, revision=before.revision, reuse=before.reuse)
-    return before
+    base = msgspec.structs.replace(
+        before, agent=given.agent or before.agent, params=given.params or before.params
+    )
+    if KEY_MARK in str(base):
+        raise InputError("a --baseline flag may have held a key, and was not kept. Pass it again.")
+    return base

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Unpack, get_args
 
 from agency_eval.analysis.measurements import FailIf, Rules
-from agency_eval.api.comparison import stored_comparison
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.api.measuring import load_current_suite, measure_trial
 from agency_eval.api.pairing import TrialPair
+from agency_eval.api.stored_comparison import stored_comparison
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError, UnfinishedError

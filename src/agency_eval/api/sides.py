@@ -61,16 +61,8 @@ def plan_sides(
     for_a = baseline.applied_to(b.asked)
     # A kill may have come between the making of the two.
     if resume and os.path.exists(os.path.join(runs_dir, f"{run_id}-a")):
-        # What A stored stands, unless it is given again, as a key must be.
-        given = (
-            ("params", baseline.params or asked.params),
-            ("agent_headers", asked.agent_headers),
-        )
-        again = {name: getattr(for_a, name) for name, is_given in given if is_given}
-        again |= {
-            n: getattr(for_a, n) for n in NAMING_OPTIONS if baseline.agent or getattr(asked, n)
-        }
-        a = resumed_plan(Invocation(**again), runs_dir, f"{run_id}-a")
+        # Without the revision's name, A keeps the commit that it stored.
+        a = resumed_plan(msgspec.structs.replace(for_a, revision=None), runs_dir, f"{run_id}-a")
     else:
         a = new_plan(for_a, runs_dir, f"{run_id}-a")
     return a, b
@@ -95,6 +87,7 @@ class Sides:
             plan.config.pairing = pairing
         if pairing.reuse and not plans[0].is_resumed:
             self._earlier = Run(find_run(pairing.reuse, plans[0].root.parent))
+            require_same_version(self._earlier, plans[0])
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -102,8 +95,7 @@ class Sides:
         async with contextlib.AsyncExitStack() as stack:
             for runner in (self.b, self.a):
                 runner.take_snapshot(stack)
-            if self._earlier:
-                require_same_version(self._earlier, self.a.plan, self.a.snapshot)
+            self.a.checked_in = self.b.snapshot  # The suite is today's, and so is what it runs.
             await self._start_agents()
             self._pairing.left_out = []
             self._pairing.notes = list(self._notes())

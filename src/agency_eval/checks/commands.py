@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from agency_eval.checks.check import Command, LeftFiles, MissingData, Subject
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import read_json, write_atomic
-from agency_eval.core.folders import all_files, folder_digest, remove_tree
+from agency_eval.core.folders import folder_digest, lay_over
 from agency_eval.core.secrets import without_secrets
 
 _OUTPUT_KEPT = 2000
@@ -48,7 +47,7 @@ def _run(wanted: Command, left: LeftFiles) -> str | None:
 
     with left.copy() as (folder, variables), tempfile.TemporaryFile() as output:
         if wanted.files:
-            _lay_over(Path(wanted.files), folder)
+            lay_over(Path(wanted.files), folder, follow_links=True)
         process = subprocess.Popen(
             ["sh", "-c", wanted.run],
             cwd=folder,
@@ -72,15 +71,3 @@ def _run(wanted: Command, left: LeftFiles) -> str | None:
     if exit_code == _NOT_FOUND:
         raise MissingData(problem)
     return problem if exit_code else None
-
-
-def _lay_over(source: Path, target: Path) -> None:
-    """Copy files into `target`, in place of any file or link that the agent put in their way."""
-    for name in all_files(source):
-        path = target
-        for part in Path(name).parts[:-1]:
-            if (path := path / part).is_symlink() or not path.is_dir():
-                remove_tree(path)
-                path.mkdir()
-        remove_tree(target / name)
-        shutil.copy2(source / name, target / name)

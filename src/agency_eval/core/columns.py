@@ -11,7 +11,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.messages import listed, notice, one_line
 
 USUAL_NAMES = {
-    "id": "id task_id question_id sample_id test_id case_id example_id",
+    "id": "custom_id id task_id question_id sample_id test_id case_id example_id",
     "task": "task input question prompt user_input query instruction problem inputs",
     "goal": "goal rubric criteria",
     "expected": "expected expected_output expected_answer expected_response ground_truth "
@@ -22,8 +22,20 @@ USUAL_NAMES = {
     "trial": "trial epoch attempt repeat",
 }
 """For each role, in any letter case and spacing."""
-_OURS = ("id", "task", "input", "goal", "expected", "response", "trial", "epoch")
-"""One of these is taken, in this order, even if another name for its role is there too."""
+LIST_KEYS = (
+    "cases",
+    "samples",
+    "examples",
+    "goldens",
+    "questions",
+    "results",
+    "simulations",
+    "rows",
+    "data",
+)
+"""The keys under which other tools keep their rows."""
+_OURS = ("customid", "id", "task", "input", "goal", "expected", "response", "trial", "epoch")
+"""One of these is taken, in this order, before any other name for its role, unless it is empty."""
 _WHAT = {"expected": "expected answer"}
 
 
@@ -91,9 +103,16 @@ class Roles:
             self._found[keys] = self._match(place, keys)
         for role, names in self._found[keys].items():
             if role not in taken and (self._lenient or role not in self._named):
+                if role != "tags":
+                    names = [next((n for n in names if row[n] not in (None, "")), names[0])]
                 values = [row.pop(name) for name in names]
                 taken[role], self.taken_as[role] = values if role == "tags" else values[0], names[0]
                 self._say(place, role, names)
+        # Alpaca's form splits a task in two.
+        if self.taken_as.get("task") == "input" and isinstance(row.get("instruction"), str):
+            parts = row.pop("instruction"), json_text.as_text(taken["task"] or "")
+            taken["task"] = "\n\n".join(filter(None, parts))
+            self._say(place, "task", ["instruction, and then input"])
         return taken
 
     def _match(self, place: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
@@ -103,7 +122,7 @@ class Roles:
                 found.setdefault(role, []).append(key)
         for role, names in found.items():
             if ours := [name for own in _OURS for name in names if column_key(name) == own]:
-                found[role] = ours[:1]
+                found[role] = list(dict.fromkeys([*ours, *names]))
             elif len(names) > 1 and role != "tags" and role not in self._named:
                 raise InputError(
                     f"{place}: both {names[0]!r} and {names[1]!r} could be the "
@@ -114,7 +133,7 @@ class Roles:
     def _say(self, place: str, role: str, names: list[str]) -> None:
         for name in names:
             if (role, name) not in self._said and column_key(name) not in (
-                *_OURS,
+                *_OURS[1:],
                 role,
                 "category",
             ):

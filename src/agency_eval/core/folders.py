@@ -144,6 +144,19 @@ def remove_tree(path: StrPath) -> None:
         os.rmdir(path)
 
 
+def lay_over(source: Path, target: Path, *, follow_links: bool) -> None:
+    """Copy files into `target`, in place of any file or link in their way, and through no link."""
+    kept = (path for path in source.rglob("*") if path.is_symlink() or path.is_file())
+    for name in all_files(source) if follow_links else (p.relative_to(source) for p in kept):
+        path = target
+        for part in Path(name).parts[:-1]:
+            if (path := path / part).is_symlink() or not path.is_dir():
+                remove_tree(path)
+                path.mkdir()
+        remove_tree(target / name)
+        shutil.copy2(source / name, target / name, follow_symlinks=follow_links)
+
+
 def _start_of(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

@@ -15,20 +15,35 @@ _NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|SOCK|PREFIX|HO
 _KEY_SHAPE = (
     r"(sk|pk|rk|gh[pousr]|github_pat|xox[abp]|hf|gsk|xai)[-_]\S{16,}|(AKIA|AIza|eyJ)\S{16,}"
 )
-_KEY_STARTS = (
+_KEY_STARTS = [
     "sk-",
+    "sk_",
+    "rk_",
+    "xai-",
     "ghp_",
     "gho_",
+    "ghs_",
+    "ghu_",
     "github_pat_",
-    "xoxb-",
-    "xoxp-",
+    "xox",
     "hf_",
     "gsk_",
     "AKIA",
     "AIza",
-    "Bearer ",
+    "eyJ",
+]
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # In JSON, a line starts after an n.
+# For each, a text that it needs, which is quick to look for, and what to keep before the key.
+_KEYS_IN_TEXT = {
+    **{start: rf"(){_WORD_START}{start}(?=[\w.-]{{0,60}}\d)[\w.-]{{16,}}" for start in _KEY_STARTS},
+    "Bearer ": r"(Bearer )(?=[\w.-]{0,60}\d)[\w.+/=-]{16,}",
+    "://": r"(://[^/:@\s]{0,99}:)[^/@\s]{6,200}(?=@)",
+    "PRIVATE KEY": r"(BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:[^-]|-(?!--))*",
+}
+_NAMED_KEY = re.compile(
+    r"(?i)((?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token)\\?['\"]? ?[:=] ?\\?['\"])"
+    r"[^'\"\s]{12,}?(?=\\?['\"])"
 )
-_KEY_FIELD = r"(?i)(?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token|authorization)"
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
 
 _remembered: set[str] = set()
@@ -80,18 +95,12 @@ def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
 
 
 def without_anything_like_a_key(text: str, secrets: Iterable[str]) -> str:
-    """Replace the known keys, and others that show by their shape or their name in JSON."""
+    """Replace the known keys, and others that show by their shape or their name."""
     text = without_secrets(text, secrets)
-    for start in _KEY_STARTS:
-        if start in text:
-            text = re.sub(rf"\b{start}(?=[\w.-]{{0,60}}\d)[\w.-]{{16,}}", KEY_MARK, text)
-    if '":"' in text:
-        text = re.sub(r'"([\w-]{6,40})":"(?:[^"\\]|\\.){12,}+"', _without_a_keys_value, text)
-    return text
-
-
-def _without_a_keys_value(field: re.Match[str]) -> str:
-    return f'"{field[1]}":"{KEY_MARK}"' if re.search(f"{_KEY_FIELD}$", field[1]) else field[0]
+    for sign, pattern in _KEYS_IN_TEXT.items():
+        if sign in text:
+            text = re.sub(pattern, rf"\1{KEY_MARK}", text)
+    return _NAMED_KEY.sub(rf"\1{KEY_MARK}", text) if '"' in text or "'" in text else text
 
 
 @functools.lru_cache(maxsize=4096)

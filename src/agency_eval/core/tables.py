@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from agency_eval.core.columns import column_key, field_at
+from agency_eval.core.columns import LIST_KEYS, column_key, field_at
 from agency_eval.core.documents import read_document, read_json_lines
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_start, read_text
@@ -23,8 +23,6 @@ WHAT_IS_READ = (
     "Suites and results are read from CSV, .xlsx, JSON, JSON Lines and YAML with a row for each, "
     "and results also from chats, OTLP traces, Inspect's logs and promptfoo's output."
 )
-_LISTS = ("cases", "samples", "examples", "goldens", "questions", "results", "rows", "data")
-"""The keys under which other tools keep their rows."""
 _NOT_READ = {
     "a promptfoo config": ("providers", "prompts", "defaultTest", "tests.0.vars", "0.vars"),
     "a Jaeger trace": ("data.0.traceID", "traceID"),
@@ -142,7 +140,7 @@ def rows_in(path: StrPath, document: Any) -> Iterator[tuple[str, dict[str, Any]]
 
 def list_key(document: Any) -> str | None:
     """Return the key under which another tool's file keeps its rows, if it has one."""
-    for key in _LISTS if isinstance(document, dict) else ():
+    for key in LIST_KEYS if isinstance(document, dict) else ():
         if isinstance(field_at(document, f"{key}.0"), dict) and key in document:
             return None if document.keys() & {"task", "input", "messages", "question"} else key
     return None

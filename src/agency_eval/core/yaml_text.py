@@ -6,26 +6,21 @@ from typing import Any
 
 import yaml
 
-from agency_eval.core.columns import USUAL_NAMES
+from agency_eval.core.columns import LIST_KEYS, USUAL_NAMES, column_key
 from agency_eval.core.limits import MAX_NESTING, MAX_SUITE_BYTES, MEGABYTE
 
 _TAG = "tag:yaml.org,2002:"
 # Whatever these look like, their values are words: `id: 1.10` is not `id: 1.1`.
-_TEXT_KEYS = (
-    "id",
-    "task",
-    "input",
-    "goal",
-    "contains",
-    "notContains",
-    "matches",
-    "tags",
-    "category",
-    "content",
-    "question",
-    "prompt",
-)
-_COMPARED_KEYS = (*USUAL_NAMES["expected"].split(), "answer", "equals")
+_TEXT_KEYS = {
+    *(
+        column_key(name)
+        for role in ("id", "task", "goal", "tags")
+        for name in USUAL_NAMES[role].split()
+    ),
+    *("contains", "notcontains", "matches", "content", "text", "path"),
+}
+_COMPARED_KEYS = {*map(column_key, USUAL_NAMES["expected"].split()), "answer", "equals"}
+_OUR_PARTS = ("inputs", "checks", *LIST_KEYS)
 _MAX_ALIASED_VALUES = 5_000_000
 
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -89,16 +84,16 @@ def _keep_words_as_text(node: yaml.Node) -> None:
             _keep_words_as_text(item)
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            is_history = key.value in ("task", "input") and isinstance(value, yaml.SequenceNode)
-            if key.value in ("inputs", "checks", "cases") or is_history:
-                _keep_words_as_text(value)
-            elif key.value in ("tags", "turns") and isinstance(value, yaml.SequenceNode):
+            name, is_list = column_key(str(key.value)), isinstance(value, yaml.SequenceNode)
+            if is_list and name in ("tags", "turns"):
                 for item in value.value:
                     item.tag = f"{_TAG}str" if isinstance(item, yaml.ScalarNode) else item.tag
-            elif key.value in _COMPARED_KEYS and value.tag == f"{_TAG}float":
+            elif name == "filecontains" or (is_list and name in (*_OUR_PARTS, "task", "input")):
+                _keep_words_as_text(value)
+            elif name in _COMPARED_KEYS and value.tag == f"{_TAG}float":
                 # 3.10 may be a version, and as text it still equals the number.
                 value.tag = value.tag if value.value == _shortest(value.value) else f"{_TAG}str"
-            elif key.value in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
+            elif name in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
                 value.tag = value.tag if value.tag == f"{_TAG}null" else f"{_TAG}str"
 
 

@@ -10,7 +10,13 @@ from agency_eval.core.messages import one_line, warn
 from agency_eval.records.fields import member
 
 REDACTED = "__REDACTED__"
-_ROLES = {"model": "assistant", "ai": "assistant", "gpt": "assistant", "human": "user"}
+_ROLES = {
+    "model": "assistant",
+    "ai": "assistant",
+    "gpt": "assistant",
+    "human": "user",
+    "observation": "tool",
+}
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _SILENT = ("reasoning", "thinking", "redacted_thinking", "reasoningContent", "cachePoint")
 _CALLS = ("toolUse", "functionCall", "function_call")
@@ -46,7 +52,20 @@ def are_messages(value: Any) -> bool:
     """Say whether a value is a list of messages, in any of the forms."""
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         return False
-    return any(item.keys() & {"role", "from", "parts"} for item in value)
+    return any(_role(item) for item in value)
+
+
+def _role(message: Any) -> str | None:
+    """Return who a message is from, or None for an item of the Responses API that stands alone."""
+    kind = member(message, "type")
+    roles = (
+        member(message, "role"),
+        member(message, "value") is not None and member(message, "from"),
+        kind in ("human", "ai", "system", "tool") and kind,
+        member(message, "parts") and "user",
+    )
+    role = next((role for role in roles if isinstance(role, str)), None)
+    return role and _ROLES.get(role, role)
 
 
 def read_messages(messages: list[Any]) -> list[Entry]:
@@ -67,16 +86,20 @@ def read_messages(messages: list[Any]) -> list[Entry]:
 
 
 def _entries(message: Any) -> Iterator[Entry]:
-    role = _first(message, "role", "from") or ("user" if member(message, "parts") else None)
-    if not isinstance(role, str):  # An item of the Responses API, which stands alone.
+    if not (role := _role(message)):
         yield from _part("assistant", message)
         return
-    role, content = _ROLES.get(role, role), _first(message, "content", "parts", "value")
-    if role in ("tool", "function") and "parts" not in message:
+    message = message["data"] if isinstance(message.get("data"), dict) else message  # LangChain's.
+    content = _first(message, "content", "parts", "value")
+    if role == "function_call":
+        yield read_call(json_text.structure_in(content))
+        return
+    if role in ("tool", "function") and not any(
+        map(_is_a_result, content if isinstance(content, list) else ())
+    ):
         error = message.get("error")
         content = member(error, "message") or error or _flattened(content)
-        is_error = bool(error or message.get("is_error")) or message.get("status") == "error"
-        yield Returned(_id(message), _name(message), content, is_error)
+        yield Returned(_id(message), _name(message), content, has_failed(message))
         return
     for part in content if isinstance(content, list) else [content] * (content is not None):
         yield from _part(role, part)
@@ -91,30 +114,42 @@ def _part(role: str, part: Any) -> Iterator[Entry]:
         if text := json_text.as_text(part):
             yield Said(role, None if text.strip() == REDACTED else text)
         return
-    known = (key for key in (*_TEXTS, *_SILENT, *_CALLS, *_RESULTS) if part.get(key) is not None)
-    kind = str(part.get("type") or next(known, next(iter(part), "text")))
+    kind = _kind(part)
     body = part if "type" in part else part.get(kind)
     if kind in _SILENT or part.get("thought"):
         return
     if kind in _TEXTS:
         yield from _part(role, _first(part, "text", "refusal", "content") or "")
-    elif kind in _RESULTS or kind.endswith(("_call_output", "tool_result")):
-        content = _flattened(_first(body, "content", "output", "response"))
-        has_failed = _first(body, "is_error", "isError") or member(body, "status") == "error"
-        yield Returned(
-            _id(body), _name(body), content, bool(has_failed or member(content, "error"))
-        )
+    elif _is_a_result(part):
+        content = _flattened(_first(body, "content", "output", "response", "result"))
+        yield Returned(_id(body), _name(body), content, has_failed(body) or has_failed(content))
     elif kind in _CALLS or kind.endswith(("_call", "tool_use")):
         yield (call := read_call(body, kind.removesuffix("_call")))
         # The service ran these itself, so the item has the outcome too.
         is_hosted = kind.endswith("_call") and "call_id" not in part and kind not in _CALLS
         if is_hosted and (part.get("status") or "output" in part):
-            has_failed = part.get("error") or part.get("status") == "failed"
             outcome = _first(part, "error", "output", "results", "outputs", "status")
-            yield Returned(call.id, call.name, outcome, bool(has_failed))
+            yield Returned(call.id, call.name, outcome, has_failed(part))
     else:
         warn(f"a part of the kind {one_line(kind, 40)!r} can't be read, and stands as a mark.")
         yield Said(role if role != "assistant" or "id" not in part else "system", f"[{kind}]")
+
+
+def _kind(part: dict[str, Any]) -> str:
+    known = (key for key in (*_TEXTS, *_SILENT, *_CALLS, *_RESULTS) if part.get(key) is not None)
+    return str(part.get("type") or next(known, next(iter(part), "text"))).replace("-", "_")
+
+
+def _is_a_result(part: Any) -> bool:
+    kind = _kind(part) if isinstance(part, dict) else ""
+    return kind in _RESULTS or kind.endswith(("_call_output", "tool_result"))
+
+
+def has_failed(outcome: Any) -> bool:
+    """Say whether a call or its result is marked as a failure."""
+    is_marked = any(member(outcome, key) for key in ("error", "is_error", "isError"))
+    kind = str(member(outcome, "type"))
+    return is_marked or member(outcome, "status") in ("error", "failed") or kind.endswith("_error")
 
 
 def read_call(call: Any, default_name: str = "tool") -> Called:
@@ -128,6 +163,8 @@ def read_call(call: Any, default_name: str = "tool") -> Called:
         "args",
         "inputParameters",
         "input_parameters",
+        "tool_input",
+        "parameters",
         "action",
         "queries",
     )
@@ -147,12 +184,18 @@ def _flattened(content: Any) -> Any:
 
 
 def _id(item: Any) -> str | None:
-    found = _first(item, "tool_call_id", "call_id", "tool_use_id", "toolUseId", "id")
+    found = _first(item, "tool_call_id", "call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
     return None if found in (None, "") else json_text.as_text(found)
 
 
 def _name(item: Any) -> str | None:
-    return found if isinstance(found := _first(item, "name", "function"), str) else None
+    return (
+        found
+        if isinstance(
+            found := _first(item, "name", "function", "tool", "tool_name", "toolName"), str
+        )
+        else None
+    )
 
 
 def _first(item: Any, *keys: str) -> Any:

@@ -19,13 +19,18 @@ from agency_eval.runs.revision import Revision
 def as_of_revision(agent: Agent, revision: Revision, snapshot: Path) -> Agent:
     """Turn the snapshot into the revision's, and return the agent to run in it."""
     revision.apply(snapshot)
-    if (entry := agent.entry_file()) and not os.path.exists(f"{snapshot}{entry}"):
+    entry = agent.entry_file() or ""
+    is_gone = entry in revision.differences or (entry and not os.path.exists(entry))
+    if is_gone and not os.path.exists(f"{snapshot}{entry}"):
         raise InputError(
             f"--baseline {revision.name} has no {os.path.relpath(entry)}. Name the agent that it "
             "has with --baseline-agent, or choose another revision."
         )
     _refuse_installed_copies(agent, revision)
-    return msgspec.structs.replace(agent, off_limits=frozenset(revision.differences))
+    # A package may be installed from another checkout, which is then neither side's.
+    names = [os.path.relpath(path, revision.root) for path in revision.differences]
+    files = (os.path.join(root, name) for root in revision.checkouts() for name in names)
+    return msgspec.structs.replace(agent, off_limits=frozenset(files))
 
 
 def _refuse_installed_copies(agent: Agent, revision: Revision) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from agency_eval.checks.check import MissingData
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside
-from agency_eval.core.folders import remove_tree
+from agency_eval.core.folders import lay_over, remove_tree
 from agency_eval.records.record import Change
 
 
@@ -45,7 +45,8 @@ class KeptFiles(msgspec.Struct):
             try:
                 if self.project_folder:
                     folder = self._copy_project(root)
-                shutil.copytree(self.workdir, folder, symlinks=True, dirs_exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
+                lay_over(self.workdir, folder, follow_links=False)
             except (OSError, InputError) as error:
                 raise MissingData(f"its files can't be copied: {error}") from None
             yield folder, variables_within(str(root))

@@ -29,7 +29,7 @@ from agency_eval.core.secrets import (
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config
 from agency_eval.runs.project import Project, Survey
-from agency_eval.runs.provenance import Watch, git_state
+from agency_eval.runs.provenance import Watch, version_of
 from agency_eval.runs.revision import Revision
 from agency_eval.runs.writing import check_unused
 from agency_eval.suites.forms import suite_paths
@@ -181,9 +181,7 @@ def _plan(asked: Invocation, root: Path) -> Plan:
             "agent": {"entry" if asked.agent else "command": label},
             "invocation": stored,
             "params": stored.params,
-            "git": {"commit": revision.commit, "clean": True}
-            if revision
-            else git_state(agent.folder or os.curdir),
+            **version_of(agent, revision, hidden),
         },
     )
     workdir = os.path.realpath(asked.cwd or os.curdir)

@@ -14,6 +14,7 @@ from agency_eval.core.folders import agent_files, file_digest, git
 from agency_eval.core.messages import listed
 from agency_eval.core.secrets import is_env_file, is_secret_name, remember_secrets, secrets_among
 from agency_eval.runs.project import CODE_SUFFIXES, Project, code_texts
+from agency_eval.runs.revision import Revision, uncommitted
 
 _LOGS = (".log", ".out", ".err")
 # These differ from one shell to the next, and say nothing of the agent.
@@ -21,12 +22,22 @@ _SHELL_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "TERM", "COLUMNS", "LINES", "PATH"
 _MENTION = r"""(?:["'`$]|\$\{|\benv\.)([A-Z][A-Z0-9_]+)\b"""
 
 
-def git_state(folder: StrPath) -> dict[str, Any] | None:
-    """Return a folder's commit and whether its tree is clean, or None outside a repository."""
-    commit = git(folder, "rev-parse", "--verify", "HEAD")
-    if commit is None:
-        return None
-    return {"commit": commit, "clean": git(folder, "status", "--porcelain") == ""}
+def version_of(agent: Agent, revision: Revision | None, hidden: list[Path]) -> dict[str, Any]:
+    """Return the agent's commit, what it has beyond that, and its folder within the repository."""
+    folder = agent.folder or os.curdir
+    if revision:
+        commit, root, is_clean, changes = revision.commit, revision.root, True, {}
+    elif commit := git(folder, "rev-parse", "--verify", "HEAD") or "":
+        root = git(folder, "rev-parse", "--show-toplevel") or folder
+        is_clean = git(root, "status", "--porcelain") == ""
+        changes = {} if is_clean else uncommitted(root, hidden)
+    else:
+        return {"git": None, "folder": os.path.relpath(folder)}
+    return {
+        "git": {"commit": commit, "clean": is_clean},
+        "uncommitted": changes,
+        "folder": os.path.relpath(os.path.realpath(folder), root),
+    }
 
 
 class Watch:
@@ -57,7 +68,7 @@ class Watch:
             return {"closure": []}
         files = {*self._files_in(self._folder), *map(os.path.realpath, sources)}
         if self._project:
-            files |= self._project.files.keys() & self._files_in(os.curdir)
+            files |= self._versioned(self._project)
         names = sorted(os.path.relpath(file, os.path.realpath(self._folder)) for file in files)
         closure = [{"file": name, "sha256": self._digest(name)} for name in names]
         return {"closure": [] if self._is_fixed else closure, "variables": self._variables(names)}
@@ -79,18 +90,37 @@ class Watch:
         ]
         if changed:
             return f"the agent's files have changed ({listed(sorted(changed), 5)})"
-        now = self._variables(before)
-        if differing := {name for name, _ in stored.get("variables", now).items() ^ now.items()}:
-            return f"a variable that the agent reads has changed ({listed(sorted(differing), 5)})"
+        if differing := self.changed_variables(provenance):
+            return f"a variable that the agent reads has changed ({listed(differing, 5)})"
         return None
 
     def changed_variables(self, provenance: dict[str, Any]) -> list[str]:
-        """List the variables that were set for a run's agent, and are now otherwise."""
+        """List the variables that a run's agent read, and that are now otherwise."""
         stored, values = provenance.get("agent", {}).get("variables", {}), self._values()
         return [name for name, old in stored.items() if old != _short_digest(values.get(name))]
 
     def _values(self) -> dict[str, str | None]:
         return self._from_files | dict(os.environ)
+
+    def _versioned(self, project: Project) -> set[str]:
+        """Pick out the copied files that git tracks, and others unless it ignores or hides them."""
+        root = git(self._folder, "rev-parse", "--show-toplevel") or ""
+
+        def listed_by_git(*options: str) -> set[str]:
+            names = git(root, "ls-files", "-z", *options) if root else None
+            return {os.path.join(root, name) for name in (names or "").split("\0")}
+
+        tracked, untracked = listed_by_git(), listed_by_git("--others", "--exclude-standard")
+        here = os.path.realpath(os.curdir)
+
+        def counts(file: str) -> bool:
+            if file.endswith(_LOGS) or is_env_file(os.path.basename(file)):
+                return False
+            is_ignored = root and file.startswith(f"{root}/") and file not in untracked
+            is_hidden = re.search(r"(^|/)\.(?!\./)", os.path.relpath(file, here))
+            return file in tracked or not (is_ignored or is_hidden)
+
+        return set(filter(counts, project.files))
 
     def _files_in(self, folder: str) -> set[str]:
         root = Path(folder).resolve()
@@ -107,16 +137,15 @@ class Watch:
         return None
 
     def _variables(self, names: Iterable[str]) -> dict[str, str]:
-        """Digest each variable that is set and that the code names. A key may be renewed."""
+        """Digest each variable that the code names, set or not. A key may be renewed."""
         files = (os.path.join(self._folder, name) for name in names)
         texts = [self._agent.label, *code_texts(files)]
         mentioned = {name for text in texts for name in re.findall(_MENTION, text)}
         values = self._values()
         return {
-            name: _short_digest(value)
+            name: _short_digest(values.get(name))
             for name in sorted(mentioned.difference(_SHELL_VARIABLES))
-            if (value := values.get(name)) is not None
-            and not (is_secret_name(name) or secrets_among({name: value}))
+            if not (is_secret_name(name) or secrets_among({name: values.get(name)}))
         }
 
 

@@ -9,7 +9,6 @@ import msgspec
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_json
-from agency_eval.core.folders import file_digest
 from agency_eval.core.messages import listed
 from agency_eval.records import fields
 from agency_eval.runs import layout
@@ -19,9 +18,9 @@ from agency_eval.runs.writing import TrialKey
 from agency_eval.suites.inputs import FolderNames, Input, same_task
 
 
-def require_same_version(earlier: Run, plan: Plan, snapshot: Path | None) -> None:
+def require_same_version(earlier: Run, plan: Plan) -> None:
     """Refuse a run unless it is of the agent that `plan` describes."""
-    if problem := _difference(earlier, plan, snapshot):
+    if problem := _difference(earlier, plan):
         raise InputError(f"--reuse {earlier.path}: {problem}. Drop --reuse, or name another run.")
 
 
@@ -48,7 +47,7 @@ def copy_trials(earlier: Run, plan: Plan, root: Path) -> list[TrialKey]:
     return copied
 
 
-def _difference(earlier: Run, plan: Plan, snapshot: Path | None) -> str | None:
+def _difference(earlier: Run, plan: Plan) -> str | None:
     before, now = earlier.provenance, plan.config.provenance
     try:
         asked = msgspec.convert(before.get("invocation"), Invocation)
@@ -56,26 +55,19 @@ def _difference(earlier: Run, plan: Plan, snapshot: Path | None) -> str | None:
         return "`run` and `compare` did not make it"
     if problem := differing_option(earlier.label, asked, plan):
         return problem
+    if asked.timeout != plan.asked.timeout:
+        return f"--timeout was {asked.timeout or 'not given'}"
     commits = [fields.member(side.get("git"), "commit") for side in (before, now)]
     if commits[0] != commits[1]:
         old, new = ((commit or "none")[:12] for commit in commits)
         return f"its commit is {old}, and the baseline's is {new}"
+    if before.get("folder") != now["folder"]:
+        return f"its agent was in {before.get('folder') or 'another folder'}"
+    if commits[0] is None:
+        return plan.watch.change_since(before)
+    if differing := before.get("uncommitted", {}).items() ^ now["uncommitted"].items():
+        names = sorted({name for name, _ in differing})
+        return f"its files were not the baseline's ({listed(names, 5)})"
     if changed := plan.watch.changed_variables(before):
         return f"a variable that the agent reads has changed ({listed(changed, 5)})"
-    if all(fields.member(side.get("git"), "clean") for side in (before, now)):
-        return None
-    closure = fields.member(before.get("agent"), "closure") or []
-    if plan.agent.folder and not closure:
-        return "it is of a commit, and the baseline has uncommitted changes"
-    changed = [
-        entry["file"]
-        for entry in closure
-        if entry["sha256"] and entry["sha256"] != _digest(plan, snapshot, entry["file"])
-    ]
-    return f"its files were not the baseline's ({listed(changed, 5)})" if changed else None
-
-
-def _digest(plan: Plan, snapshot: Path | None, name: str) -> str | None:
-    path = os.path.normpath(os.path.join(os.path.realpath(plan.agent.folder or ""), name))
-    copy = Path(f"{snapshot if plan.revision else ''}{path}")
-    return file_digest(copy) if copy.is_file() else None
+    return None

@@ -15,7 +15,16 @@ from pathlib import Path
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside
-from agency_eval.core.folders import CACHES, git, holds_dependencies, is_our_result, remove_tree
+from agency_eval.core.folders import (
+    CACHES,
+    file_digest,
+    git,
+    holds_dependencies,
+    holds_runs,
+    is_our_result,
+    remove_tree,
+)
+from agency_eval.core.limits import MAX_AGENT_FILES, MEGABYTE
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import is_env_file
 
@@ -55,6 +64,11 @@ class Revision:
         self._undo_changes(self.root, self.commit, snapshot)
         self._relink_workspaces(snapshot)
 
+    def checkouts(self) -> list[str]:
+        """List the folder of each of the repository's worktrees."""
+        listing = git(self.root, "worktree", "list", "--porcelain") or ""
+        return [self.root, *map(os.path.realpath, re.findall("^worktree (.*)", listing, re.M))]
+
     def changed_dependencies(self) -> list[str]:
         """List the files of dependencies that differ."""
         names = (os.path.relpath(path, self.root) for path in sorted(self.differences))
@@ -70,6 +84,7 @@ class Revision:
                 self._replace(path, None, snapshot)
             else:
                 wanted.append(name)
+        wanted = list(dict.fromkeys([*wanted, *_assumed_unchanged(root, commit)]))
         restored = set(wanted)
         for name in _untracked(root):
             if name not in restored and self._replace(os.path.join(root, name), None, snapshot):
@@ -147,6 +162,27 @@ def _changes(root: str, commit: str) -> Iterator[tuple[str, str, str]]:
         yield name, old_mode, old_id
 
 
+def _assumed_unchanged(root: str, commit: str) -> Iterator[str]:
+    """Yield the commit's files whose edits git has been told to overlook."""
+    for entry in _git(root, "ls-files", "-z", "-v").split("\0"):
+        mark, name = entry[:1], entry[2:]
+        is_overlooked = (mark.islower() or mark == "S") and os.path.isfile(f"{root}/{name}")
+        if is_overlooked and git(root, "cat-file", "-e", f"{commit}:{name}") is not None:
+            yield name
+
+
+def uncommitted(root: str, hidden: list[Path]) -> dict[str, str]:
+    """Digest each file in which a tree differs from its commit, but for the suite and clutter."""
+    listing = _git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    changed = (entry[3:] for entry in listing.split("\0") if entry)
+    paths = {name: Path(root, name) for name in (*changed, *_untracked(root))}
+    return {
+        name: file_digest(path) if os.access(path, os.R_OK) and path.is_file() else "not a file"
+        for name, path in sorted(paths.items())
+        if not any(is_inside(path, each) for each in hidden)
+    }
+
+
 def _untracked(root: str) -> Iterator[str]:
     """Yield the untracked files that are a part of today's version, and not of its setting."""
     is_setting = functools.cache(lambda folder: holds_dependencies(Path(root, folder)))
@@ -210,7 +246,7 @@ def _real(copy: Path, snapshot: Path) -> Path:
 def _own_path(snapshot: Path, path: str) -> Path:
     """Return a path's place in the snapshot, with no link above it that leads to the user's files.
 
-    A folder that was linked for its size becomes a real one, with links to its own folders.
+    A folder that was linked for its size becomes a real one.
     """
     copy = Path(f"{snapshot}{path}")
     for folder in reversed([above for above in copy.parents if snapshot in above.parents]):
@@ -219,9 +255,23 @@ def _own_path(snapshot: Path, path: str) -> Path:
         if folder.is_symlink() or not folder.is_dir():
             remove_tree(folder)
             folder.mkdir()
-        for child in real.iterdir() if is_linked else ():
-            if child.is_file() and not child.is_symlink() and child.stat().st_size < 2**20:
-                shutil.copy2(child, folder)
-            elif child.name not in (".git", *CACHES):
-                (folder / child.name).symlink_to(child)
+        if is_linked:
+            _copy_small_files(real, folder, [0 if holds_dependencies(real) else MAX_AGENT_FILES])
     return copy
+
+
+def _copy_small_files(source: Path, target: Path, room: list[int]) -> None:
+    """Copy a folder while `room` lasts, and link the rest. Past a link, `..` is today's."""
+    for child in sorted(source.iterdir(), key=Path.is_dir):
+        if child.name in (".git", *CACHES) or holds_runs(child):
+            continue
+        room[0] -= 1
+        if room[0] < 0 or child.is_symlink() or holds_dependencies(child):
+            (target / child.name).symlink_to(child)
+        elif child.is_dir():
+            (target / child.name).mkdir()
+            _copy_small_files(child, target / child.name, room)
+        elif child.is_file() and child.stat().st_size < MEGABYTE:
+            shutil.copy2(child, target)
+        else:
+            (target / child.name).symlink_to(child)

@@ -50,6 +50,8 @@ class Runner:
         self.unfinished: list[str] = []
         """Why each trial that could not be finished was not."""
         self.snapshot: Path | None = None
+        self.checked_in: Path | None = None
+        """The snapshot in which commands check the trials, if it is not their own."""
         self.summary: RunSummary
 
     @contextlib.asynccontextmanager
@@ -140,7 +142,12 @@ class Runner:
         self.run.reopen(item, self.folders[item.id])
         trial = self.run.trial(item.id, number)
         if trial.status == "ok" and trial.transcript:
-            subject = Subject(trial.transcript, item, lambda: trial.left_files(self.snapshot), True)
+            subject = Subject(
+                trial.transcript,
+                item,
+                lambda: trial.left_files(self.checked_in or self.snapshot),
+                True,
+            )
             for check in checks:
                 apply_check(check, subject)
 

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Mapping
 from typing import Any
 
+from agency_eval.checks.check import Check
 from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, missing_column
 from agency_eval.core.errors import InputError
@@ -16,8 +17,21 @@ _NAMES = {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected",
 _NAMES["expected"] += " answer outputs"
 _NAMES["task"] += " messages"
 _PLAIN = ("files", "timeoutSec", "metadata", "checks", "turns", "user")
-_MISSPELT = ("id", "task", "goal", "expected", "files", "timeoutSec", "metadata", "checks", "turns")
-_NO_TYPOS = ("file", "turn")
+_MISSPELT = (
+    "id",
+    "task",
+    "goal",
+    "expected",
+    "files",
+    "timeoutSec",
+    "metadata",
+    "checks",
+    "turns",
+    "tags",
+)
+_NO_TYPOS = ("file", "turn", "idx", "checked")
+_COMMON = ("command", "critical", "matches", "python", "interrupt")
+"""Names of checks that may as well be the user's own."""
 _SHAPES = {"turns": list, "user": dict}
 """These may as well be the user's own, such as a count of turns or a person's name."""
 _UNSUPPORTED = {
@@ -79,12 +93,16 @@ class RowReader:
 
     def _check_others(self, place: str, rest: dict[str, Any], present: set[str]) -> None:
         for name in rest.keys() - self._accepted:
+            if name in Check.__struct_encode_fields__ and "task" in present and name not in _COMMON:
+                raise InputError(f"{place}: {name!r} is a check. Put it in a list under `checks`.")
             key = column_key(name)
             # `task_type` is a name of its own, and `tasks` is not.
             absent = [
                 ours
                 for ours in _MISSPELT
-                if ours not in present and not (key.startswith(ours) and len(key) > len(ours) + 2)
+                if ours[0] == key[:1]
+                and ours not in present
+                and not (key.startswith(ours) and len(key) > len(ours) + 2)
             ]
             close = difflib.get_close_matches(key, absent, n=1, cutoff=0.75)
             if close and name not in (*_NO_TYPOS, *_SHAPES):
@@ -133,7 +151,7 @@ def _tidy_task(fields: dict[str, Any], *, is_cells: bool) -> None:
     if not are_messages(messages):
         fields["task"] = _text(task) if isinstance(task, int | float) else task
         return
-    if any(message.keys() & {"parts", "from"} for message in messages):
+    if any(message.keys() & {"parts", "from"} or "role" not in message for message in messages):
         said = (entry for entry in read_messages(messages) if isinstance(entry, Said))
         messages = [{"role": entry.role, "content": entry.text} for entry in said]
     is_answered = len(messages) > 1 and messages[-1].get("role") == "assistant"

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from agency_eval.core.folders import CACHES, not_copyable, remove_tree
 from agency_eval.core.limits import MEGABYTE
@@ -55,7 +55,11 @@ class WatchedCopy:
         if not touched:
             return
         try:
+            whole = set(touched)
             for name in touched:
+                # It came back with its folder, which may now be a link to the user's own.
+                if any(str(folder) in whole for folder in PurePosixPath(name).parents):
+                    continue
                 old, new = os.path.join(self.source, name), os.path.join(self.path, name)
                 remove_tree(new)
                 if os.path.isdir(old) and not os.path.islink(old):

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+import msgspec
 from msgspec import UNSET
 
 from agency_eval.core import json_text
@@ -28,25 +29,41 @@ _REPLIES = ("response", "response.body", "output", "modelOutput")
 _IN_A_REPLY = ("choices.0.message", "candidates.0.content", "output.message", "output")
 
 
-def chat_in(row: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:
-    """Find a row's messages, and return them with the request and the response as one object."""
+class Chat(msgspec.Struct):
+    """The messages of a row."""
+
+    messages: list[Any]
+    about: dict[str, Any]
+    """The request and the response, as one object."""
+    has_reply: bool = False
+    """Whether the last messages came from a service's response."""
+
+
+def chat_in(row: dict[str, Any]) -> Chat | None:
+    """Find a row's messages, in a list of them or in a request and its response."""
     request = next((row[key] for key in _REQUESTS if isinstance(row.get(key), dict)), row)
     lists = (json_text.structure_in(field_at(request, key)) for key in (*CHAT_FIELDS, "input"))
-    asked = next(filter(are_messages, lists), None)
-    for reply in (*(field_at(row, path) for path in _REPLIES), row):
-        found = (
-            (*(field_at(reply, path) for path in _IN_A_REPLY), reply)
-            if isinstance(reply, dict)
-            else ()
-        )
-        answered = next(
-            filter(_are_replies, (x if isinstance(x, list) else [x] for x in found)), None
-        )
-        if answered:
+    asked: list[Any] = next(filter(are_messages, lists), [])
+    replies = [reply for path in _REPLIES if isinstance(reply := field_at(row, path), dict)]
+    for reply in (*replies, row):
+        found = (*(field_at(reply, path) for path in _IN_A_REPLY), reply)
+        lists = (each if isinstance(each, list) else [each] for each in found)
+        if answered := next(filter(_are_replies, lists), None):
             texts = (fields.text(request.get(key)) for key in ("input", "prompt"))
             asked = asked or [{"role": "user", "content": next(filter(None, texts), None)}]
-            return asked + answered, request | reply
-    return (asked, request) if asked else None
+            return Chat(asked + answered, request | reply, has_reply=True)
+    return Chat(asked, request) if asked else None
+
+
+def service_failure(row: dict[str, Any]) -> Any:
+    """Return why a service's response holds no reply, if a row has such a response."""
+    for reply in (field_at(row, path) for path in _REPLIES):
+        if (status := fields.number(field_at(reply, "status_code"))) and status >= 400:
+            return field_at(reply, "body.error") or f"HTTP {status}"
+        causes = ("error.message", "promptFeedback.blockReason", "candidates.0.finishReason")
+        if cause := next(filter(None, (field_at(reply, path) for path in causes)), None):
+            return cause
+    return None
 
 
 def _are_replies(items: list[Any]) -> bool:

@@ -1,5 +1,6 @@
 """One result from each row of a table, with its cost, its error and its scores."""
 
+import ast
 import contextlib
 import math
 import re
@@ -14,22 +15,33 @@ from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, field_at, m
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import warn
 from agency_eval.records import fields
-from agency_eval.records.messages import REDACTED, Returned, read_call
-from agency_eval.runs.importing.from_chat import CHAT_FIELDS, chat_in, from_chat, tool_events
+from agency_eval.records.messages import REDACTED, Returned, are_messages, has_failed, read_call
+from agency_eval.runs.importing.from_chat import (
+    CHAT_FIELDS,
+    chat_in,
+    from_chat,
+    service_failure,
+    tool_events,
+)
 from agency_eval.runs.importing.imported import Imported
 from agency_eval.suites.inputs import parse_tags
 
-_NAMES = USUAL_NAMES | {"response": f"{USUAL_NAMES['response']} answer"}
+_NAMES = USUAL_NAMES | {"response": f"{USUAL_NAMES['response']} answer outputs"}
 _ERROR = ("error", "error_message", "exception")
 _CALLS = ("tools_called", "tool_calls")
 _COST = ("cost_usd", "cost", "total_cost")
 _TOKENS = ("total_tokens", "tokens", "totalTokenCount")
 _TOKENS_IN = ("input_tokens", "prompt_tokens", "promptTokenCount")
 _TOKENS_OUT = ("output_tokens", "completion_tokens", "candidatesTokenCount")
-_CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_COUNTED_APART = (
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "cache_write_input_tokens",
+    "thoughtsTokenCount",
+)
 _MILLISECONDS = ("duration_ms", "latency_ms", "time_ms")
 _SECONDS = tuple(f"{x}_{unit}" for x in ("duration", "latency") for unit in ("s", "sec", "seconds"))
-_NOTHING = ("", "none", "null", "nan", "n/a", "-")
+_NOTHING = ("", "none", "null", "nan", "n/a", "na", "-", "[]", "{}")
 _VERDICTS = dict.fromkeys(("c", "true", "pass", "passed", "yes", "correct"), True)
 _VERDICTS |= dict.fromkeys(("i", "p", "n", "false", "fail", "failed", "no", "incorrect"), False)
 _LONGEST_METADATA = 2000
@@ -97,7 +109,10 @@ def add_tokens(imported: Imported, usage: Any) -> None:
     if not isinstance(usage, dict):
         return
     counts = {column_key(name): value for name, value in usage.items()}
-    parts = [_amount(imported, counts, names) for names in (_TOKENS_IN, _TOKENS_OUT, *zip(_CACHED))]
+    parts = [
+        _amount(imported, counts, names)
+        for names in (_TOKENS_IN, _TOKENS_OUT, *zip(_COUNTED_APART))
+    ]
     total = _amount(imported, counts, _TOKENS)
     if total is not None or any(part is not None for part in parts):
         imported.tokens = (imported.tokens or 0) + (total or sum(filter(None, parts)))
@@ -109,18 +124,26 @@ def _exchange(
     place: str, row: dict[str, Any], taken: dict[str, Any], *, has_scores: bool
 ) -> tuple[Imported, dict[str, Any]]:
     """Read what was asked and answered, and return it with any request and response around it."""
-    task, response = taken.get("task"), taken.get("response")
-    if chat := chat_in(row):
-        imported = from_chat(place, *chat)
-        if isinstance(task, str) and imported.task is None:
-            imported.task = task
-        if isinstance(response, str) and response:
+    task, response, chat = taken.get("task"), taken.get("response"), chat_in(row)
+    failure = (
+        None if chat and chat.has_reply else service_failure(row) or field_at(row, "info.error")
+    )
+    # A chat beside a task and a response of their own is only something that the task is about.
+    is_context = task and response and not are_messages(json_text.structure_in(task))
+    if chat and (chat.has_reply or not is_context):
+        imported, about = from_chat(place, chat.messages, chat.about), chat.about
+        imported.task = fields.text(task) if imported.task is None else imported.task
+        if not chat.has_reply and response not in (None, "", chat.messages):
             imported.output = response
-        return imported, chat[1]
-    if "response" not in taken and not (has_scores or any(field_at(row, e) for e in _ERROR)):
+    elif "response" in taken or failure or has_scores or any(field_at(row, e) for e in _ERROR):
+        output = UNSET if response in (None, REDACTED) else response
+        task = None if task in ("", REDACTED) else task
+        imported, about = Imported(place=place, task=task, output=output), {}
+    else:
         raise missing_column(place, "response", "response", row)
-    output = UNSET if response in (None, REDACTED) else response
-    return Imported(place=place, task=None if task in ("", REDACTED) else task, output=output), {}
+    if failure:
+        imported.output, imported.error = UNSET, _error_text(failure)
+    return imported, about
 
 
 def _add_usage(imported: Imported, others: dict[str, Any]) -> None:
@@ -135,19 +158,33 @@ def _add_usage(imported: Imported, others: dict[str, Any]) -> None:
 
 
 def _add_outcome(imported: Imported, others: dict[str, Any]) -> None:
-    error = _among(others, _ERROR)
-    text = json_text.as_text(fields.member(error, "message") or error or "").strip()
-    imported.error = None if text.lower() in (*_NOTHING, "false", "no", "0") else text
-    if imported.events or not any(column_key(name) in others for name in _CALLS):
+    imported.error = imported.error or _error_text(_among(others, _ERROR))
+    has_calls = any(data["type"] == "toolCallStart" for _, _, data in imported.events)
+    if has_calls or not any(column_key(name) in others for name in _CALLS):
         return
     calls = json_text.structure_in(_among(others, _CALLS) or [])
-    if fields.number(calls) is None and not str(calls).isdecimal():  # A count names no call.
-        imported.shows_calls = True
-        for number, call in enumerate(calls if isinstance(calls, list) else parse_tags(calls)):
-            outcome = Returned(
-                None, None, fields.member(call, "output") or fields.member(call, "result")
-            )
-            imported.events += tool_events(f"t{number}", read_call(call), outcome)
+    if isinstance(calls, str) and calls.startswith("["):  # As pandas writes a list.
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            calls = json_text.decode(json_text.encode(ast.literal_eval(calls)))
+    if _number(calls) is not None:  # A count names no call.
+        return
+    if isinstance(calls, str) and not re.fullmatch(r"[\w\s.,;|:/-]*", calls):
+        raise InputError(
+            f"{imported.place}: its tool calls can't be read. List names, or use JSON."
+        )
+    imported.shows_calls = True
+    named = parse_tags(calls.replace("|", ",")) if isinstance(calls, str) else calls
+    for number, call in enumerate(named if isinstance(named, list) else [named]):
+        outcome = next(
+            filter(None, (fields.member(call, k) for k in ("error", "output", "result"))), None
+        )
+        result = Returned(None, None, outcome, has_failed(call))
+        imported.events += tool_events(f"t{number}", read_call(call), result)
+
+
+def _error_text(error: Any) -> str | None:
+    text = json_text.as_text(fields.member(error, "message") or error or "").strip()
+    return None if text.lower() in (*_NOTHING, "false", "no") or _number(text) == 0 else text
 
 
 def _among(row: dict[str, Any], names: Iterable[str]) -> Any:
@@ -156,8 +193,10 @@ def _among(row: dict[str, Any], names: Iterable[str]) -> Any:
 
 def _amount(imported: Imported, row: dict[str, Any], names: Sequence[str]) -> float | None:
     value = _among(row, names)
-    if isinstance(value, str) and names[0].endswith("tokens"):
-        value = re.sub(r"[,.\s'](?=\d{3}\b)", "", value)  # A count has no decimals.
+    if names[0].endswith("tokens") and re.fullmatch(
+        r"\d{1,3}([,.]\d{3})+", str(fields.text(value))
+    ):
+        value = re.sub(r"\D", "", value)  # A count has no decimals.
     number = _number(value)
     if number is None and isinstance(value, str) and value.strip().lower() not in _NOTHING:
         warn(

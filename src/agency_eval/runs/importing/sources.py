@@ -44,7 +44,9 @@ def read_source(
             yield from from_otlp(file)
         elif suffix in DOCUMENT_SUFFIXES:
             document = read_document(file)
-            if results := promptfoo_results(document):
+            if isinstance(document, dict) and document.keys() >= {"eval", "samples", "status"}:
+                yield from from_inspect(file)
+            elif results := promptfoo_results(document):
                 yield from from_promptfoo(file, results)
             else:
                 yield from from_rows(rows_in(file, document), roles, scores)

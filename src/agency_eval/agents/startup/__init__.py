@@ -1,0 +1,1 @@
+"""What a Python command of a baseline runs as it starts."""
