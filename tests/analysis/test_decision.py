@@ -14,7 +14,7 @@ from scipy import stats
 from agency_eval.analysis import sequential, significance
 from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Missing, Rules
-from agency_eval.analysis.regressions import trials_to_confirm
+from agency_eval.analysis.regressions import find_breakage, trials_to_confirm
 from agency_eval.checks.check import CheckResult
 
 STATUSES = {"+": "passed", "-": "failed", "?": "unknown", "~": "unjudged"}
@@ -357,3 +357,45 @@ def test_extra_trials_confirm_or_clear_an_input(extra, expected, could_not_tell)
     assert analysis.decision.outcome == expected
     assert analysis.gate.could_not_tell == could_not_tell
     assert analysis.measures[0].trials == (3, 3)
+
+
+def test_a_lost_trial_counts_as_its_share_of_an_input():
+    assert analyse(measured("++++ +++.", "+ +"), Rules()).unseen == 0.25
+
+
+def test_a_check_that_was_never_made_on_a_does_not_lower_its_pass_rate():
+    assert finding(measured("+ +", "? +")).a == 1
+
+
+@pytest.mark.parametrize("watches_passed", [False, True])
+def test_only_a_measure_that_was_watched_gets_the_test_for_stopping(watches_passed):
+    inputs = measured(*["- +"] * 9, "+ -", preferences=[1])
+    rules = {"looks": "until stopped", "watches_passed": watches_passed}
+    usual = stats.binomtest(9, 10).pvalue
+    expected = sequential.p_value(1, 9) if watches_passed else usual
+    assert finding(inputs, **rules).p_value == pytest.approx(expected)
+    assert finding(inputs, "preference", **rules).p_value == sequential.p_value(0, 10)
+
+
+def test_at_the_end_of_a_watched_job_a_tag_gets_the_usual_test():
+    analysis = analyse(preferred(20, 30, tags=["t"]), Rules(looks="until the end"))
+    usual = stats.binomtest(30, 50).pvalue
+    assert analysis.by_tag[0].measures[0].p_value == pytest.approx(usual)
+    assert analysis.measures[0].p_value > usual + 1e-6
+
+
+@pytest.mark.parametrize(("pair", "better"), [("- +", "B"), ("+ -", "A")])
+def test_the_interval_of_a_finding_leaves_out_the_other_sign(pair, better):
+    found = finding(measured(*[pair] * 6, *["+ +"] * 100))
+    assert found.better == better
+    assert found.interval[0] >= 0 if better == "B" else found.interval[1] <= 0
+
+
+def test_confirming_takes_its_share_of_alpha():
+    breakage = find_breakage(measured(*["+ +"] * 100), Rules(confirms=True))
+    assert breakage.spent == pytest.approx(100 / 4**6)
+
+
+def test_a_lost_trial_could_have_started_a_split():
+    gate = analyse(measured(*["+ +"] * 30, "+ ."), Rules(confirms=True, fail_if="worse")).gate
+    assert gate.could_not_tell
