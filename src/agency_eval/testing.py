@@ -10,8 +10,11 @@ from agency_eval.api.check import check
 from agency_eval.api.judge import judge
 from agency_eval.api.score import score
 from agency_eval.checks.loading import CheckLike
+from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
-from agency_eval.core.files import StrPath, write_json
+from agency_eval.core.files import StrPath, write_atomic
+from agency_eval.core.secrets import known_secrets, secret_remover
+from agency_eval.records.builder import build_record
 from agency_eval.records.record import StatelogEvalRecord
 from agency_eval.records.transcript import Transcript
 from agency_eval.results.verdicts import PairVerdict
@@ -71,10 +74,13 @@ class AgentEval:
         """Assert that a saved record, named from the test's folder, doesn't clearly win."""
         path = self._test_folder / baseline
         if self._save_baselines:
-            record = self.record
+            # With whole arguments and results, so that the judge sees as much of it as of today's.
+            record = build_record(self.statelog, preview_chars=0)
             record.source = self.statelog.name
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, record)
+            write_atomic(
+                path, map(secret_remover(known_secrets()), json_text.indented_parts(record))
+            )
             return
         if not path.exists():
             raise AssertionError(

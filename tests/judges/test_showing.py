@@ -1,5 +1,6 @@
 """What the judge is shown of what an agent did."""
 
+import contextlib
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from agency_eval import (
     statelog,
 )
 from agency_eval.judges.shortening import Part, fitted
+from agency_eval.testing import AgentEval
 from tests.support.files import chat, read, write, write_lines
 from tests.support.runs import suite
 from tests.support.server import section, vote
@@ -295,3 +297,21 @@ def test_a_key_that_shows_by_its_shape_is_not_sent(text, model, asked):
     score(imported("a", chat("q", ("read", {}, f"{text} and the rest"), "Done.")), judge=model)
     assert "3141592653" not in asked[0].user
     assert "and the rest" in asked[0].user
+
+
+def test_the_pytest_fixture_compares_whole_calls_with_its_baseline(model, asked, tmp_path):
+    for number, result in enumerate(["x" * 999 + " refunded"] * 2 + ["x" * 999 + " declined"]):
+        fixture = AgentEval(
+            tmp_path / f"{number}.statelog.jsonl", tmp_path, save_baselines=not number
+        )
+        with statelog.trace(fixture.statelog):
+            fixture.run(
+                lambda _, found=result: statelog.tool(name="pay")(lambda: found)() and "Done.", "q"
+            )
+        with (
+            pytest.raises(AssertionError, match="worse")
+            if number == 2
+            else contextlib.nullcontext()
+        ):
+            fixture.no_worse_than("old.eval.json", "g", judge=model)
+        assert bool(asked) == (number == 2)

@@ -11,6 +11,7 @@ from agency_eval.suites.inputs import _slug, digest
 from agency_eval.suites.loading import load_suite
 from tests.support.files import chat, make_run, record, write, write_lines
 from tests.support.runs import output
+from tests.support.server import section
 
 
 @pytest.mark.parametrize(
@@ -253,3 +254,13 @@ def test_numbers_stay_as_typed_under_any_of_the_names():
         write("s.yaml", "examples: [{ID: 1.10, Question: 2.10, Expected Answer: 3.10}]")
     )
     assert [item.id, item.task, item.expected] == ["1.10", "2.10", "3.10"]
+
+
+def test_labels_have_the_same_names_and_flags(cli, server):
+    write("l.csv", "Question,Prompt,Ground Truth,goal,A,B,Label\nPeru?,other,Lima,g,good,bad,A\n")
+    assert "--task-column" in cli("calibrate", "l.csv").stderr
+    assert cli("calibrate", "l.csv", "--task-column", "question").returncode == 0
+    assert [section(server.calls[0].user, x) for x in ("Task", "Expected answer")] == [
+        "Peru?",
+        "Lima",
+    ]

@@ -9,9 +9,10 @@ import msgspec
 from agency_eval.analysis.agreement import measure_agreement
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.core.clock import timestamp
+from agency_eval.core.columns import named_columns
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.core.settings import SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import LabelledPair, load_labels
 from agency_eval.judges.samples import IDENTICAL, Preference
@@ -28,7 +29,7 @@ def calibrate(
     judge: str | Model | Sequence[str | Model] | None = None,
     out: StrPath | None = None,
     on_progress: Progress | None = None,
-    **options: Unpack[JudgeOptions],
+    **options: Unpack[SuiteAndJudgeOptions],
 ) -> Job[Calibration]:
     """Measure one judge, or several, against labelled pairs.
 
@@ -44,7 +45,7 @@ def calibrate(
     """
     check_result_path(out, [labels, options.get("judge_instructions")])
     settings = judge_settings(None, options)
-    pairs = load_labels(labels, settings.show)
+    pairs = load_labels(labels, settings.show, named_columns(options))
     models = judge if isinstance(judge, Sequence) and not isinstance(judge, str) else [judge]
     budget = Budget(settings.max_calls, settings.max_cost)
     judges = [Judge(model, settings, explain=False, budget=budget) for model in models or [None]]

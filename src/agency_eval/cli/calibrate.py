@@ -9,6 +9,7 @@ from agency_eval.cli.results import exit_code, run_command
 
 @click.command("calibrate")
 @click.argument("labels", metavar="FILE")
+@options.column_options
 @options.out_option
 @options.report_option
 @options.sampling_options

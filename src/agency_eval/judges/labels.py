@@ -1,5 +1,6 @@
 """Pairs of responses that someone has labelled."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -28,10 +29,14 @@ class LabelledPair(msgspec.Struct):
     label: Winner
 
 
-def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
+def load_labels(
+    path: StrPath, show: Show, columns: Mapping[str, str] | None = None
+) -> list[LabelledPair]:
     """Read labelled pairs from a table of any form."""
     pairs: list[LabelledPair] = []
-    roles = Roles({role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected")}, {})
+    roles = Roles(
+        {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected")}, columns or {}
+    )
     for place, rest in read_rows(path, (*roles.headers, *_REQUIRED)):
         row = roles.take(place, rest) | {column_key(key): value for key, value in rest.items()}
         text = {key: None if value is None else value_text(value) for key, value in row.items()}
