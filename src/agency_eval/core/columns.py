@@ -1,5 +1,6 @@
 """Which field of a row holds what: the usual names, and those that the user gives."""
 
+import functools
 import re
 from collections.abc import Mapping, MutableMapping
 from typing import Any, TypedDict
@@ -55,6 +56,7 @@ def named_columns(options: Mapping[str, Any]) -> dict[str, str]:
     return {name.removesuffix("_column"): options[name] for name in given}
 
 
+@functools.lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """Normalise a header, so that letter case, spacing and underscores don't matter."""
     key = re.sub(r"[\s_\-\ufeff\u200b\"()]", "", name).casefold()
@@ -156,13 +158,18 @@ def field_at(row: Any, path: str) -> Any:
 
 
 def _key_in(row: Mapping[str, Any], name: str) -> str | None:
-    return (
-        name if name in row else next((k for k in row if column_key(k) == column_key(name)), None)
-    )
+    return name if name in row else _spellings(tuple(row)).get(column_key(name))
+
+
+@functools.lru_cache(maxsize=64)
+def _spellings(keys: tuple[str, ...]) -> dict[str, str]:
+    return {column_key(key): key for key in reversed(keys)}
 
 
 def _at(value: Any, path: str) -> Any:
-    if isinstance(value, Mapping) and (key := _key_in(value, path)) is not None:
+    if not isinstance(value, dict | list):
+        return UNSET
+    if isinstance(value, dict) and (key := _key_in(value, path)) is not None:
         return value[key]
     first, _, rest = path.partition(".")
     if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", first):

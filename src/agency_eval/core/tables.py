@@ -43,7 +43,9 @@ def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, d
     text = _sheet_with_a_header(path, spelling) if is_workbook else read_text(path, MAX_SUITE_BYTES)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     separator, start = _find_header(text, spelling) or _no_header(path, text)
-    lines = itertools.islice(io.StringIO(text, newline=None), start, None)
+    # Not StringIO, which takes four bytes for each character.
+    lines = itertools.islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), start, None)
+    del text
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
     place = f"{path}, line {start + 1}"
     try:
