@@ -191,7 +191,7 @@ def test_an_unreachable_scheduler(cli):
             f"tcp://127.0.0.1:{unused.getsockname()[1]}",
         )
     assert done.returncode == 2
-    assert done.stderr.count("\n") == 1
+    assert done.stderr.removeprefix("Working.\n").count("\n") == 1
     assert "no Dask scheduler answers" in done.stderr
 
 

@@ -191,7 +191,8 @@ def _agent_plugin(plan: Plan, snapshot: Path | None) -> remote.AgentPlugin:
     names, links = [], {}
     for name in all_paths(str(snapshot)):
         path = snapshot / name
-        if is_key_file(name) or any(map(is_env_file, Path(name).parts)):
+        leads_to = path.resolve().name
+        if is_key_file(name) or any(map(is_env_file, (*Path(name).parts, leads_to))):
             continue
         if not path.is_symlink():
             names.append(name)
