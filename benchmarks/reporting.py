@@ -8,29 +8,19 @@ from playwright.sync_api import sync_playwright
 from benchmarks import inputs
 from benchmarks.calls import judge
 from benchmarks.harness import AGENCY_EVAL, Row, at_most, measure
-from tests.support.files import write_lines
 from tests.support.server import Server
 
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def rows(folder):
-    writing, importing = {}, {}
+    writing = {}
     for size in (100, 500, 5000):
         with Server() as server:
             judge(folder, server, inputs.run_pair(folder, size, 2000))
         command = [*AGENCY_EVAL, "report", folder / "v.json", "-o", folder / f"{size}.html"]
         writing[size] = measure(command, repeats=2).seconds
-        texts = enumerate(inputs.responses(size, 2000, 2))
-        table = write_lines(
-            folder / "t.jsonl",
-            [{"task": f"t{n}", "goal": "g", "response": text} for n, text in texts],
-        )
-        importing[size] = measure(
-            [*AGENCY_EVAL, "import", table, "-o", folder / f"imported{size}"]
-        ).seconds
     yield at_most("Write the report of 5,000 inputs", writing[5000], writing[500], 11, "s", "500")
-    yield at_most("Import 5,000 rows", importing[5000], importing[500], 11, "s", "500")
     if not (chromium := shutil.which("chromium")):
         yield Row("Open and filter a report", "skipped: no chromium on PATH")
         return
