@@ -1,4 +1,4 @@
-"""Writing a report, opening it in Chromium, and importing."""
+"""Writing a report, and opening it in Chromium."""
 
 import shutil
 import time
