@@ -31,9 +31,11 @@ def make_agent(options: AgentOptions) -> Agent:
         for option in own_options:
             # Every command is a fresh process, so --fresh-imports is true of it anyway.
             if kind != named[0] and option != "fresh_imports" and getattr(options, option):
-                raise InputError(f"{_flag(option)} goes with {_flag(kind)}. Drop it.")
+                raise InputError(f"{flag_of(option)} goes with {flag_of(kind)}. Drop it.")
     return _KINDS[named[0]][0](options)
 
 
-def _flag(option: str) -> str:
-    return "--" + option.replace("_", "-").replace("headers", "header")
+def flag_of(option: str) -> str:
+    """Name an option's flag, which is singular where it is given once for each value."""
+    singular = {"params": "param", "agent_headers": "agent_header"}
+    return "--" + singular.get(option, option).replace("_", "-")

@@ -1,6 +1,5 @@
 """Reading an HTTP agent's reply, whole or streamed."""
 
-import contextlib
 import re
 import time
 from collections.abc import Iterator
@@ -35,9 +34,9 @@ def read_response(
     if kind == "text/event-stream":
         parts = list(_events(text))
     elif kind in _LINE_TYPES:
-        parts = [_parsed(line) for line in text.split("\n") if line.strip()]
+        parts = [json_text.parsed(line) for line in text.split("\n") if line.strip()]
     else:
-        parts = [_parsed(text) if path or is_chat or "json" in kind else text]
+        parts = [json_text.parsed(text) if path or is_chat or "json" in kind else text]
     is_stream = kind in ("text/event-stream", *_LINE_TYPES)
     for part in parts:
         if (is_stream or is_chat) and fields.member(part, "error"):
@@ -78,15 +77,7 @@ def _events(text: str) -> Iterator[Any]:
             yield {"error": data or "no cause given"}
         elif lines and data != "[DONE]":
             # A chunk of plain text such as "42" stays text.
-            yield _parsed(data) if data.startswith(("{", '"')) else data
-
-
-def _parsed(text: str) -> Any:
-    with contextlib.suppress(ValueError):
-        value = json_text.decode(text)
-        json_text.check_nesting(value)
-        return value
-    return text
+            yield json_text.parsed(data) if data.startswith(("{", '"')) else data
 
 
 def _at(value: Any, path: str) -> Any:

@@ -88,15 +88,20 @@ def check_nesting(value: object) -> None:
     raise ValueError(_TOO_DEEP)
 
 
+def parsed(value: Any) -> Any:
+    """Parse a text that holds JSON, and return anything else as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        check_nesting(found := decode(value))
+    except ValueError:
+        return value
+    return found
+
+
 def structure_in(value: Any) -> Any:
     """Parse a text that holds a JSON object or list, and return anything else as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            check_nesting(structure := decode(value))
-        except ValueError:
-            return value
-        return structure
-    return value
+    return parsed(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 
 def well_formed(text: str) -> str:

@@ -17,7 +17,7 @@ from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
 from agency_eval.judges.prompts import Showing
 from agency_eval.judges.shortening import Line, Part, fitted
-from agency_eval.records.steps import Step, ToolCall, Turn, parsed
+from agency_eval.records.steps import Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
 
@@ -154,7 +154,7 @@ def _call_line(call: ToolCall) -> Line:
     args = call.args_preview if call.args is UNSET else call.args
     start = "Call ", _name(call.name), " ", Part("arguments", _json(args))
     if call.state == "succeeded":
-        return *start, " -> ", Part("result", _json(parsed(call.result)))
+        return *start, " -> ", Part("result", _json(json_text.parsed(call.result)))
     if call.state == "failed":
         return *start, " -> FAILED: ", Part("result", _json(call.error))
     return *start, " -> never finished" if call.state == "unfinished" else " -> no result recorded"

@@ -1,6 +1,5 @@
 """The steps of a transcript, rebuilt from a statelog or, failing that, from a record."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal
@@ -100,7 +99,7 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
             preview = event.get("argsPreview", "")
             call = ToolCall(
                 name=event.get("tool", ""),
-                args=UNSET if preview.endswith("…") else parsed(preview),
+                args=UNSET if preview.endswith("…") else json_text.parsed(preview),
                 args_preview=preview,
                 state="unfinished",
                 start_ms=at,
@@ -191,7 +190,11 @@ def _in_order(steps: list[Step]) -> list[Step]:
 
 def _new_call(name: Any, args: Any, state: Literal["requested", "unfinished"], at: int) -> ToolCall:
     return ToolCall(
-        name=fields.text(name) or "", args=parsed(args), state=state, start_ms=at, end_ms=at
+        name=fields.text(name) or "",
+        args=json_text.parsed(args),
+        state=state,
+        start_ms=at,
+        end_ms=at,
     )
 
 
@@ -220,12 +223,3 @@ def _without_answered_requests(steps: list[Step]) -> list[Step]:
                 answered.add(index)
                 del unpaired[index], unpaired[partners.pop()]
     return [step for index, step in enumerate(steps) if index not in answered]
-
-
-def parsed(args: Any) -> Any:
-    """Parse arguments or a result that came as JSON inside a string."""
-    with contextlib.suppress(ValueError):
-        if isinstance(args, str):
-            json_text.check_nesting(value := json_text.decode(args))
-            return value
-    return args

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from agency_eval.agents.editable import editable_folders
-from agency_eval.agents.kinds import NAMING_OPTIONS, make_agent
+from agency_eval.agents.kinds import NAMING_OPTIONS, flag_of, make_agent
 from agency_eval.agents.protocol import Agent, AgentOptions
 from agency_eval.agents.url import stored_header, stored_url
 from agency_eval.checks.check import Command
@@ -119,12 +119,10 @@ def _with_stored_options(asked: Invocation, before: Invocation) -> Invocation:
         given = dict.fromkeys(NAMING_OPTIONS) | given
     for name, value in msgspec.structs.asdict(before).items():
         if name not in given and KEY_MARK in str(value):
-            raise InputError(f"{_flag(name)} may have held a key, and was not kept. Pass it again.")
+            raise InputError(
+                f"{flag_of(name)} may have held a key, and was not kept. Pass it again."
+            )
     return msgspec.structs.replace(before, **given)
-
-
-def _flag(option: str) -> str:
-    return "--" + option.replace("_", "-").removesuffix("s")
 
 
 def _root(runs_dir: StrPath, run_id: str) -> Path:
@@ -274,7 +272,7 @@ def differing_option(label: str | None, before: Invocation, plan: Plan) -> str |
         return f"its agent was {label}"
     for name in ("params", "agent_stdin", "agent_body", "agent_output", "user_model", "cwd"):
         if getattr(before, name) != getattr(now, name):
-            return f"{_flag(name)} was {getattr(before, name) or 'not given'}"
+            return f"{flag_of(name)} was {getattr(before, name) or 'not given'}"
     return None
 
 
