@@ -49,6 +49,13 @@ class Agreement(Stored, kw_only=True):
     order_disagreement: float | None
     longer_rate: float | None
     labels_longer_rate: float | None
+    chance_agreement: float | None = None
+    """What a judge would reach that gave the same verdicts, but to the pairs at random."""
+    beats_chance: bool | None = None
+    """Whether its verdicts follow the labels by more than luck explains. None if the labels are
+    too few or too alike to tell."""
+    favours_longer: bool = False
+    """Whether it nearly always picks the longer response, and clearly more than the labels do."""
     by_confidence: list[BandAgreement]
     wrong: list[Miss]
 

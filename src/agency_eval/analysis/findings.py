@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from agency_eval.analysis import sequential, significance
 from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Missing, Rules
@@ -35,6 +36,8 @@ class Finding(Stored, kw_only=True):
     """The side that is better by more than chance, allowing for every other test that was made."""
     observations: int
     trials: tuple[int, int]
+    labels: int | UnsetType = UNSET
+    """Set on a `preference` that is the people's: how many labelled inputs it is estimated from."""
 
 
 class TagFindings(Stored):

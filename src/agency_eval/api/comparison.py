@@ -92,6 +92,8 @@ class Comparison(Job[SuiteVerdict]):
                 settings.margin_threshold,
                 settings.position_bias,
             ),
+            show=settings.show,
+            show_budget=settings.show_budget,
             wins_a=counts["A"],
             wins_b=counts["B"],
             ties=counts["tie"],

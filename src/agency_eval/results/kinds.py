@@ -8,6 +8,7 @@ from agency_eval.analysis.agreement import Agreement
 from agency_eval.analysis.one_run import Reliability
 from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
+from agency_eval.judges.samples import Winner
 from agency_eval.models.protocol import Usage
 from agency_eval.results.verdicts import Side
 
@@ -137,6 +138,32 @@ class JudgeCalibration(Agreement, kw_only=True):
     failed: dict[str, str]
 
 
+class JudgedLabel(Stored):
+    """One judge's verdict on a labelled pair. A win under the confidence threshold is a tie."""
+
+    winner: Winner
+    confidence: float
+    reasoning: str
+
+
+class CalibrationPair(Stored, kw_only=True):
+    """One labelled pair, as the judges were shown it, and what each made of it."""
+
+    id: str
+    task: str | None
+    goal: str
+    expected: str | None
+    a: str | None
+    b: str | None
+    """These two are the final responses."""
+    log_a: str | None = None
+    log_b: str | None = None
+    """These two are what the judges were shown of the turns, tool calls and changed files."""
+    label: Winner
+    verdicts: list[JudgedLabel | None]
+    """In the order of the calibration's `judges`. None where one failed, or stopped before it."""
+
+
 class Calibration(Stored, kw_only=True):
     """What `calibrate` returns."""
 
@@ -146,3 +173,7 @@ class Calibration(Stored, kw_only=True):
     pairs: int
     alpha: float
     judges: list[JudgeCalibration]
+    skipped: int = 0
+    """How many rows of the file were passed over as skips."""
+    per_pair: list[CalibrationPair] = []
+    """Empty in a result of release 0.1."""

@@ -7,9 +7,12 @@ import msgspec
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json
 from agency_eval.results.kinds import Calibration, CheckReport, Ranking, ScoreReport
+from agency_eval.results.overview import RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 
-Result = PairVerdict | SuiteVerdict | CheckReport | ScoreReport | Ranking | Calibration
+Result = (
+    PairVerdict | SuiteVerdict | CheckReport | ScoreReport | Ranking | Calibration | RunOverview
+)
 
 _KINDS: dict[tuple[str, int], type[Result]] = {
     ("verdictVersion", 1): PairVerdict,
@@ -18,6 +21,7 @@ _KINDS: dict[tuple[str, int], type[Result]] = {
     ("scoresVersion", 1): ScoreReport,
     ("rankingVersion", 1): Ranking,
     ("calibrationVersion", 1): Calibration,
+    ("overviewVersion", 1): RunOverview,
 }
 _Versions: Any = msgspec.defstruct(
     "_Versions", [(key, Any, None) for key in {key: 0 for key, _ in _KINDS}]

@@ -12,6 +12,7 @@ from agency_eval.analysis.regressions import Regression
 from agency_eval.analysis.wins import Conclusion, Diagnostics, Evidence
 from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
+from agency_eval.core.settings import Show
 from agency_eval.judges.samples import Band, Sample, Winner, counted_winner
 from agency_eval.models.protocol import Usage
 
@@ -142,6 +143,28 @@ class CompareEstimate(Usage, kw_only=True):
     """The most that it adds for each input on which A passes and B fails."""
 
 
+class Labels(Stored, kw_only=True):
+    """The labels that made a verdict's `preference` the people's, and how the judge compares."""
+
+    source: str
+    labelled: int
+    """How many inputs have a label."""
+    skipped: int
+    """How many were offered and got none. The interval allows for whatever they would show."""
+    of: int
+    """How many inputs could be labelled."""
+    conflicts: int
+    """How many pairs have labels that differ. Each counts once, as their mean."""
+    is_random: bool
+    """Whether the file records that its pairs were drawn at random."""
+    agreement: float | None
+    """The share of the labels that equal the judge's verdict. None if it judged none of them."""
+    weight: float
+    """How far the judge's verdicts on the other inputs count, from 0 (not at all) to 1."""
+    judge_preference: Finding | None
+    """The finding that the judge alone gave, if it gave one."""
+
+
 class SuiteVerdict(Stored, kw_only=True):
     """What `judge` returns for two runs. A verdict that Agency wrote lacks the optional fields."""
 
@@ -150,7 +173,13 @@ class SuiteVerdict(Stored, kw_only=True):
     decision: Decision | None = None
     measures: list[Finding] = []
     by_tag: list[TagFindings] = []
+    labels: Labels | UnsetType = UNSET
+    """With labels, the `preference` findings, the decision and the gate are the people's. The
+    counts of wins, `conclusion` and `per_input` stay the judge's."""
     policy: Policy
+    show: Show | UnsetType = UNSET
+    show_budget: int | UnsetType = UNSET
+    """These two say what the judge was shown. Where they are unset, it saw final responses."""
     wins_a: int
     wins_b: int
     ties: int
