@@ -11,6 +11,7 @@ USUAL = [
     "running",
     "cluster",
     "replay",
+    "labels",
     "trials",
     "comparing",
     "showing",

@@ -1,4 +1,5 @@
 from . import statelog as statelog
+from .api.apply_labels import apply_labels as apply_labels
 from .api.calibrate import calibrate as calibrate
 from .api.calibrate import calibrate_async as calibrate_async
 from .api.check import check as check
@@ -7,8 +8,11 @@ from .api.compare import compare_async as compare_async
 from .api.driver import estimate as estimate
 from .api.extract import extract as extract
 from .api.import_run import import_run as import_run
+from .api.init import init as init
 from .api.judge import judge as judge
 from .api.judge import judge_async as judge_async
+from .api.overview import list_runs as list_runs
+from .api.overview import overview as overview
 from .api.rank import rank as rank
 from .api.rank import rank_async as rank_async
 from .api.report import report as report
@@ -40,6 +44,7 @@ from .results.kinds import CheckReport as CheckReport
 from .results.kinds import Ranking as Ranking
 from .results.kinds import ScoreReport as ScoreReport
 from .results.loading import load_result as load_result
+from .results.overview import RunOverview as RunOverview
 from .results.verdicts import PairVerdict as PairVerdict
 from .results.verdicts import SuiteVerdict as SuiteVerdict
 from .runs.layout import RunSummary as RunSummary

@@ -360,7 +360,11 @@ def test_extra_trials_confirm_or_clear_an_input(extra, expected, could_not_tell)
 
 
 def test_a_lost_trial_counts_as_its_share_of_an_input():
-    assert analyse(measured("++++ +++.", "+ +"), Rules()).unseen == 0.25
+    gates = [
+        analyse(measured("++++ +++.", *["+ +"] * others), Rules(fail_if="worse")).gate
+        for others in (3, 4)
+    ]
+    assert [gate.could_not_tell for gate in gates] == [True, False]
 
 
 def test_a_check_that_was_never_made_on_a_does_not_lower_its_pass_rate():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, get_args
 
-from agency_eval.analysis.significance import exact_interval, share
+from agency_eval.analysis.significance import exact_interval, normal_test, share, sign_test
 from agency_eval.core.json_text import Stored
 from agency_eval.judges.samples import (
     SIGN,
@@ -18,6 +18,11 @@ from agency_eval.judges.samples import (
 
 if TYPE_CHECKING:
     from agency_eval.judges.labels import LabelledPair
+
+# A judge whose kappa is under this, on enough labels, is said to be no better than chance.
+_SLIGHT_KAPPA = 0.2
+_FEWEST_LABELS, _FEWEST_UNLIKE = 10, 3
+_NEARLY_ALWAYS = 0.8
 
 
 class BandAgreement(Stored):
@@ -91,6 +96,9 @@ def measure_agreement(
         order_disagreement=share(sum(splits), len(splits)),
         longer_rate=_longer_rate(pairs, winners),
         labels_longer_rate=_longer_rate(pairs, labels),
+        chance_agreement=share(_agreed_by_chance(labels, winners), len(judged) ** 2),
+        beats_chance=_beats_chance(labels, winners, alpha),
+        favours_longer=_favours_longer(pairs, winners, alpha),
         by_confidence=[
             BandAgreement(name, len(hits), share(sum(hits), len(hits)))
             for name, hits in bands.items()
@@ -101,10 +109,44 @@ def measure_agreement(
 
 def _cohens_kappa(one: Sequence[Winner], other: Sequence[Winner]) -> float | None:
     """Return the agreement beyond chance, or None if both only ever say the same one thing."""
-    first, second = Counter(one), Counter(other)
-    by_chance = sum(count * second[label] for label, count in first.items())
+    by_chance = _agreed_by_chance(one, other)
     agreed = sum(x == y for x, y in zip(one, other, strict=True))
     return share(len(one) * agreed - by_chance, len(one) ** 2 - by_chance)
+
+
+def _agreed_by_chance(one: Sequence[Winner], other: Sequence[Winner]) -> int:
+    """Count the agreements if each of one list were set against each of the other."""
+    second = Counter(other)
+    return sum(count * second[label] for label, count in Counter(one).items())
+
+
+def _beats_chance(labels: list[Winner], winners: list[Winner], alpha: float) -> bool | None:
+    """Test the agreement against a reshuffling of the verdicts, with Fleiss's variance."""
+    count, given, judged = len(labels), Counter(labels), Counter(winners)
+    agreed = sum(label == winner for label, winner in zip(labels, winners, strict=True))
+    if count < _FEWEST_LABELS:
+        return None
+    if count - max(given.values()) < _FEWEST_UNLIKE:
+        # Such labels can't show that a judge follows them, but only that it does worse than a coin.
+        return False if exact_interval(agreed, count, alpha)[1] < 0.5 else None
+    chance = _agreed_by_chance(labels, winners) / count**2
+    skew = sum(n * judged[side] * (n + judged[side]) for side, n in given.items()) / count**3
+    excess, variance = agreed - count * chance, count * (chance + chance**2 - skew)
+    if excess > 1e-9 and normal_test(excess, variance) < 2 * alpha:
+        return True
+    return False if excess / (count * (1 - chance)) < _SLIGHT_KAPPA else None
+
+
+def _favours_longer(pairs: list["LabelledPair"], winners: list[Winner], alpha: float) -> bool:
+    """Say whether the longer response nearly always wins, and mostly where the label says not."""
+    overruled = [
+        _length_lead(pair, winner)
+        for pair, winner in zip(pairs, winners, strict=True)
+        if SIGN[winner] * SIGN[pair.label] < 0
+    ]
+    longer, shorter = sum(lead > 0 for lead in overruled), sum(lead < 0 for lead in overruled)
+    is_beyond_chance = longer > shorter and sign_test(longer, shorter) < 2 * alpha
+    return is_beyond_chance and (_longer_rate(pairs, winners) or 0) >= _NEARLY_ALWAYS
 
 
 def _first_shown_rate(preferences: list[Preference]) -> float | None:
@@ -118,8 +160,10 @@ def _first_shown_rate(preferences: list[Preference]) -> float | None:
 
 
 def _longer_rate(pairs: list["LabelledPair"], winners: list[Winner]) -> float | None:
-    leads = [
-        SIGN[winner] * (len(pair.a.response or "") - len(pair.b.response or ""))
-        for pair, winner in zip(pairs, winners, strict=True)
-    ]
+    leads = list(map(_length_lead, pairs, winners))
     return share(sum(lead > 0 for lead in leads), sum(lead != 0 for lead in leads))
+
+
+def _length_lead(pair: "LabelledPair", winner: Winner) -> int:
+    """Return by how many characters the winner's response is the longer."""
+    return SIGN[winner] * (len(pair.a.response or "") - len(pair.b.response or ""))

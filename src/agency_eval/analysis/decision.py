@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from agency_eval.analysis import wording
+from agency_eval.analysis import labelling, people, wording
 from agency_eval.analysis.findings import Finding, Findings, TagFindings
 from agency_eval.analysis.measurements import (
     PASSED,
@@ -51,8 +51,21 @@ class Analysis(msgspec.Struct):
     by_tag: list[TagFindings]
     regressions: list[Regression]
     gate: Gate | None
-    unseen: float
-    """How many inputs were lost or not judged, with a part of an input for a part of its trials."""
+    is_complete: bool
+    """Whether everything that decides was seen, and each input that seemed broken was settled."""
+    judge_weight: float
+    """With labels, how far the judge's verdicts count in the people's preference."""
+
+
+class _Doubts(msgspec.Struct):
+    """Why a result may not be relied on, each as a clause."""
+
+    incomplete: str = ""
+    """What was not seen. It stops a gate only if it could change the result."""
+    fatal: str | None = None
+    """It stops every gate."""
+    about_labels: str | None = None
+    """It stops a gate that would pass."""
 
 
 def analyse(inputs: Sequence[MeasuredInput], rules: Rules) -> Analysis:
@@ -61,30 +74,46 @@ def analyse(inputs: Sequence[MeasuredInput], rules: Rules) -> Analysis:
     Example:
         analyse(verdict.measurements, verdict.rules).decision.outcome
     """
-    weighed = _Weighing(inputs, rules)
+    if rules.labels:
+        return _analyse_with_labels(inputs, rules)
+    return _Weighing(inputs, rules).analysis(_doubts(inputs, rules))
+
+
+def _analyse_with_labels(inputs: Sequence[MeasuredInput], rules: Rules) -> Analysis:
+    by_judge = _Weighing(inputs, replace(rules, labels=None))
+    counts = labelling.count_labels(inputs)
+    picked = labelling.sign_of_picking(inputs) if rules.labels == "unverified" else None
+    # Labels correct a judge's bias, so that is no reason to leave their preference out.
+    reasons = {name: why for name, why in rules.not_compared.items() if name != PREFERENCE}
+    rules = replace(rules, not_compared=reasons | ({PREFERENCE: picked} if picked else {}))
+    inputs = list(map(people.for_people, inputs))
+    weighed, doubts = _Weighing(inputs, rules), _doubts(inputs, rules)
+    if counts.skipped:
+        skips = wording.skips(counts.skipped, counts.skipped + counts.labelled)
+        doubts.incomplete = ", and ".join(filter(None, [doubts.incomplete, skips]))
+    doubts.fatal = doubts.fatal or picked
+    doubts.about_labels = picked or labelling.too_few(counts)
+    if not (doubts.about_labels or weighed.worse):
+        doubts.about_labels = labelling.standing_loss(
+            (by_judge.measures, by_judge.by_tag), (weighed.measures, weighed.by_tag), inputs
+        )
+    return weighed.analysis(doubts)
+
+
+def _doubts(inputs: Sequence[MeasuredInput], rules: Rules) -> _Doubts:
+    """Count the inputs that were not seen, and say what follows from that."""
     compared = [item for item in inputs if not item.is_new]
     gaps = [_unseen_share(item, rules) for item in compared]
-    unseen, incomplete = sum(gaps), ""
+    unseen, doubts = sum(gaps), _Doubts()
     if unseen:
-        incomplete = wording.unseen(sum(gap > 0 for gap in gaps), len(compared))
-    doubt = None
+        doubts.incomplete = wording.unseen(sum(gap > 0 for gap in gaps), len(compared))
     if not any(trial.status == "ok" for item in inputs for trial in item.b):
-        doubt = "no trial of B succeeded"
+        doubts.fatal = "no trial of B succeeded"
     elif rules.confirms and not any(trial.status == "ok" for item in inputs for trial in item.a):
-        doubt = "no trial of A succeeded, so the baseline may not run here"
+        doubts.fatal = "no trial of A succeeded, so the baseline may not run here"
     elif unseen > MOST_UNSEEN * len(compared) + 1e-9:
-        doubt = incomplete
-    gate = None
-    if rules.fail_if:
-        gate = _gate(weighed, inputs, rules, doubt, incomplete)
-    return Analysis(
-        weighed.decision(inputs, doubt, incomplete),
-        weighed.measures,
-        weighed.by_tag,
-        weighed.breakage.regressions,
-        gate,
-        unseen,
-    )
+        doubts.fatal = doubts.incomplete
+    return doubts
 
 
 def preference_level(inputs: Sequence[MeasuredInput], rules: Rules) -> float:
@@ -101,10 +130,11 @@ class _Weighing:
     """What is better and what is worse, on the measurements as they stand."""
 
     def __init__(self, inputs: Sequence[MeasuredInput], rules: Rules) -> None:
-        self._rules = rules
+        self._inputs, self._rules = inputs, rules
         self.breakage = find_breakage(inputs, rules)
         findings = _findings(inputs, rules, self.breakage)
         self.measures, self.by_tag = findings.overall(), findings.by_tag()
+        self._judge_weight = findings.judge_weight
         self.better = self._claims("B")
         self.worse = [
             *wording.certain_failures(self.breakage),
@@ -118,16 +148,34 @@ class _Weighing:
             return "mixed" if self.better else "worse"
         return "better" if self.better else "unclear"
 
-    def decision(
-        self, inputs: Sequence[MeasuredInput], doubt: str | None, incomplete: str
-    ) -> Decision:
+    def analysis(self, doubts: _Doubts) -> Analysis:
+        """Decide, and apply the gate."""
+        unsettled = any(not found.confirmed for found in self.breakage.regressions)
+        return Analysis(
+            self._decision(doubts),
+            self.measures,
+            self.by_tag,
+            self.breakage.regressions,
+            _gate(self, self._inputs, self._rules, doubts) if self._rules.fail_if else None,
+            not (doubts.incomplete or (self._rules.confirms and unsettled)),
+            self._judge_weight,
+        )
+
+    def _decision(self, doubts: _Doubts) -> Decision:
+        doubt, incomplete = doubts.fatal or doubts.about_labels, doubts.incomplete
+        caveat = doubts.about_labels
         if self.outcome != "unclear":
             opening = wording.headline(self.better, self.worse)
         elif doubt:
-            opening = "Could not tell." if doubt == incomplete else f"Could not tell: {doubt}."
+            opening = "Could not tell." if doubt in incomplete else f"Could not tell: {doubt}."
+            caveat = None if doubt == caveat else caveat
         else:
-            opening = wording.no_difference(self._telling_measures(inputs), self._rules)
-        remarks = [wording.unconfirmed(self.breakage), incomplete and f"Incomplete: {incomplete}."]
+            opening = wording.no_difference(self._telling_measures(self._inputs), self._rules)
+        remarks = [
+            caveat and f"But {caveat}.",
+            wording.unconfirmed(self.breakage),
+            incomplete and f"Incomplete: {incomplete}.",
+        ]
         reasons = [claim.text for claim in [*self.worse, *self.better]]
         return Decision(self.outcome, reasons, " ".join(filter(None, [opening, *remarks])))
 
@@ -173,18 +221,17 @@ class _Weighing:
 
 
 def _gate(
-    weighed: _Weighing,
-    inputs: Sequence[MeasuredInput],
-    rules: Rules,
-    doubt: str | None,
-    incomplete: str,
+    weighed: _Weighing, inputs: Sequence[MeasuredInput], rules: Rules, doubts: _Doubts
 ) -> Gate:
     assert rules.fail_if
+    doubt, incomplete = doubts.fatal, doubts.incomplete
     failures = weighed.gate_failures()
     for name in rules.max_increase.keys() & rules.not_compared.keys():
         doubt = doubt or f"{name} can't be compared, as {rules.not_compared[name]}"
     if (unsettled := weighed.breakage.unsettled) and not failures:
         doubt = doubt or f"{unsettled[0].input_id} may be broken, and needs more trials"
+    if not failures:
+        doubt = doubt or doubts.about_labels
     if incomplete and not doubt:
         # Fill each gap in the way that works most against the result.
         filled = [_filled(item, favours_b=bool(failures)) for item in inputs]
@@ -232,12 +279,11 @@ def _filled(item: MeasuredInput, *, favours_b: bool) -> MeasuredInput:
         checks = [replace(r, status=status) if r.status in gaps else r for r in trial.checks]
         return replace(trial, checks=checks)
 
+    result = 1 if favours_b else -1
     return replace(
         item,
         a=[fill(trial, not favours_b, ("unjudged", "unknown")) for trial in item.a],
         b=[fill(trial, favours_b, ("unjudged",)) for trial in item.b],
-        preferences=[
-            (1 if favours_b else -1) if isinstance(value, Missing) else value
-            for value in item.preferences
-        ],
+        preferences=[result if isinstance(value, Missing) else value for value in item.preferences],
+        pairs=[replace(pair, labels=[result]) if pair.is_skipped else pair for pair in item.pairs],
     )

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from agency_eval.analysis import sequential, significance
+from agency_eval.analysis import people, sequential, significance
 from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Missing, Rules
+from agency_eval.analysis.people import Estimate
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.json_text import Stored
 
@@ -89,7 +90,8 @@ class Findings:
             for name in [*self._deciding, *RESOURCES]
             if name not in rules.not_compared
         }
-        self._overall = list(self._samples(list(self._tables), slice(None)))
+        everything = list(range(len(self._observations)))
+        self._overall = list(self._samples(list(self._tables), everything))
         self.level, self._spent = self._overall_level()
 
     def overall(self) -> list[Finding]:
@@ -99,6 +101,11 @@ class Findings:
             self._finding(sample, self.level if self._decides(sample.name) else alone)
             for sample in self._overall
         ]
+
+    @property
+    def judge_weight(self) -> float:
+        """How far the judge's verdicts count in the people's overall preference."""
+        return next((found.weight for found in self._overall if isinstance(found, Estimate)), 0)
 
     def by_tag(self) -> list[TagFindings]:
         """Find the change in the deciding measures for each tag."""
@@ -124,7 +131,7 @@ class Findings:
         Under `--stop-early` the level must be known before any preference is.
         """
         has_preference = any(item.preferences for group in self._observations for item in group)
-        is_watched = self._rules.looks != "once" and has_preference
+        is_watched = self._rules.looks != "once" and has_preference and not self._rules.labels
         least = [0.0] * is_watched + [
             _least_p(sample)
             for sample in self._overall
@@ -135,32 +142,45 @@ class Findings:
         level = min(level, self._rules.alpha)
         return level, level * tests
 
-    def _samples(self, names: list[str], rows: list[int] | slice) -> Iterator[_Sample]:
-        for name in names:
-            if (table := self._tables.get(name)) is not None:
-                chosen = table[rows]
-                if len(chosen := chosen[chosen[:, 2] > 0]):
-                    yield _Sample(name, *chosen.T)
+    def _samples(self, names: list[str], rows: list[int]) -> Iterator[_Sample | Estimate]:
+        for name in (name for name in names if name in self._tables):
+            if name == PREFERENCE and self._rules.labels:
+                if found := people.estimate((self._observations[row] for row in rows), self._rules):
+                    yield found
+                continue
+            chosen = self._tables[name][rows]
+            if len(chosen := chosen[chosen[:, 2] > 0]):
+                yield _Sample(name, *chosen.T)
 
-    def _finding(self, sample: _Sample, level: float, *, is_tag: bool = False) -> Finding:
-        change = float(sample.differences.mean())
-        change = change if abs(change) > _NOISE * abs(sample.differences).max() else 0.0
-        p_value, (low, high) = self._test(sample, level, is_tag)
-        better: Literal["A", "B"] | None = None
-        if p_value < level and change:
-            lower_is_better = self._rules.metrics.get(sample.name) == "lower"
-            rise_is_good = not (lower_is_better or sample.name in RESOURCES)
-            better = "B" if (change > 0) == rise_is_good else "A"
+    def _finding(
+        self, sample: _Sample | Estimate, level: float, *, is_tag: bool = False
+    ) -> Finding:
+        found = (
+            _peoples(sample)
+            if isinstance(sample, Estimate)
+            else self._tested(sample, level, is_tag)
+        )
+        change, (low, high) = found.change, found.interval
+        if found.p_value < level and change:
+            lower_is_better = self._rules.metrics.get(found.name) == "lower"
+            rise_is_good = not (lower_is_better or found.name in RESOURCES)
+            found.better = "B" if (change > 0) == rise_is_good else "A"
             # The test is exact and the interval cautious, so the test rules out the other sign.
             low, high = (max(low, 0), high) if change > 0 else (low, min(high, 0))
+        found.interval = min(low, change), max(high, change)
+        return found
+
+    def _tested(self, sample: _Sample, level: float, is_tag: bool) -> Finding:
+        change = float(sample.differences.mean())
+        p_value, interval = self._test(sample, level, is_tag)
         return Finding(
             name=sample.name,
             a=float(sample.a.mean()),
             b=float(sample.b.mean()),
-            change=change,
-            interval=(min(low, change), max(high, change)),
+            change=change if abs(change) > _NOISE * abs(sample.differences).max() else 0.0,
+            interval=interval,
             p_value=p_value,
-            better=better,
+            better=None,
             observations=len(sample.a),
             trials=(int(sample.counts_a.sum()), int(sample.counts_b.sum())),
         )
@@ -185,6 +205,21 @@ def mean_change(observation: list[MeasuredInput], name: str) -> float | None:
     """Return one observation's change in a measure, or None unless both sides have it."""
     a, b, count, *_ = _table([observation], name)[0]
     return float(b - a) if count else None
+
+
+def _peoples(estimate: Estimate) -> Finding:
+    return Finding(
+        name=PREFERENCE,
+        a=estimate.a,
+        b=estimate.b,
+        change=round(estimate.b - estimate.a, 12),
+        interval=estimate.interval,
+        p_value=estimate.p_value,
+        better=None,
+        observations=estimate.observations,
+        trials=(estimate.labels, estimate.labels),
+        labels=estimate.labels,
+    )
 
 
 def _table(observations: list[list[MeasuredInput]], name: str) -> "Array":
@@ -228,8 +263,10 @@ def _variance(values: list[float]) -> float:
     return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
 
 
-def _least_p(sample: _Sample) -> float:
+def _least_p(sample: _Sample | Estimate) -> float:
     """Return the p-value that the sample would have if its differences all went one way."""
+    if isinstance(sample, Estimate):
+        return sample.least_p
     return math.ldexp(2, -int((sample.differences != 0).sum()))
 
 

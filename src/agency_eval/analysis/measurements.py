@@ -48,6 +48,24 @@ class MeasuredTrial(Stored, omit_defaults=True):
         return None if statuses & undecided else True
 
 
+class MeasuredPair(Stored, kw_only=True, omit_defaults=True):
+    """One pair of trials, as much of it as labels need."""
+
+    trial: int
+    task: str
+    content: str
+    """These two are digests: of the task, and of the goal with both responses."""
+    preference: Measurement
+    """As in `MeasuredInput.preferences`. One that needs no opinion is known even if not reached."""
+    needs_opinion: bool = True
+    """False if it is decided without a judge, as when a side crashed or both are the same."""
+    has_one_response: bool = False
+    """Whether both sides gave the same final response."""
+    labels: list[float] = []
+    """Each label that it was given, on the scale of `preference`."""
+    is_skipped: bool = False
+
+
 class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
     """One input's trials on both sides."""
 
@@ -63,6 +81,7 @@ class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
     """Trials of A and B that were run because of the earlier results, and so are in no finding."""
     preferences: list[Measurement] = []
     """For each pair of trials: 1 if B won, -1 if A did, and 0 for a tie."""
+    pairs: list[MeasuredPair] = []
 
     def all_trials(self) -> tuple[list[MeasuredTrial], list[MeasuredTrial]]:
         """Return A's and B's trials that are not missing, the extra ones too."""
@@ -88,3 +107,5 @@ class Rules(Stored, kw_only=True):
     """Whether passing was watched in the same way, as when the agents were stopped too."""
     confirms: bool = False
     """Whether each input that seemed broken was tried again, as `compare` does."""
+    labels: Literal["drawn", "unverified"] | None = None
+    """Set if the preference is the people's. "drawn" is a random order of which no row is lost."""

@@ -5,10 +5,13 @@ sides are equal, their mean wealth reaches 1 / alpha with probability at most al
 """
 
 import math
+import statistics
 from collections.abc import Callable, Mapping
 
 _STAKES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7)
 _LOG_ODDS = [(math.log((1 + stake) / 2), math.log((1 - stake) / 2)) for stake in _STAKES]
+# Where a mean is not a count of wins, the stakes are spread normally, with this variance.
+_STAKE_VARIANCE = 0.16
 
 
 def p_value(wins_a: int, wins_b: int) -> float:
@@ -70,6 +73,19 @@ def net_interval(net_wins: Mapping[float, int], alpha: float) -> tuple[float, fl
     mirrored = {-net: count for net, count in net_wins.items()}
     low = _last_true(lambda mean: rules_out(net_wins, mean, alpha), -1.0, 1.0)
     return low, -_last_true(lambda mean: rules_out(mirrored, mean, alpha), -1.0, 1.0)
+
+
+def p_value_at_any_stop(fixed_p_value: float, count: int) -> float:
+    """Turn the p-value of a mean of `count` values into one that allows for a stop (Robbins)."""
+    z = statistics.NormalDist().inv_cdf(max(fixed_p_value / 2, 1e-300))
+    spread = _STAKE_VARIANCE * count
+    return math.exp(min(0, (math.log1p(spread) - z * z * spread / (1 + spread)) / 2))
+
+
+def level_at_any_stop(alpha: float, count: int) -> float:
+    """Return the p-value that `p_value_at_any_stop` turns into `alpha`."""
+    spread = _STAKE_VARIANCE * count
+    return math.erfc(math.sqrt((1 + 1 / spread) * (math.log1p(spread) / 2 - math.log(alpha))))
 
 
 def could_decide_within(results: int, wins_a: int, wins_b: int, alpha: float) -> bool:

@@ -79,6 +79,16 @@ def mean_interval(values: "Array", alpha: float) -> tuple[float, float]:
     return float(values.mean() - margin), float(values.mean() + margin)
 
 
+def student_test(
+    mean: float, error: float, freedom: float, alpha: float
+) -> tuple[float, tuple[float, float]]:
+    """Return Student's two-sided p-value and interval, for a mean with this standard error."""
+    from scipy.special import stdtr, stdtrit
+
+    margin = error * float(stdtrit(freedom, 1 - alpha / 2))
+    return 2 * float(stdtr(freedom, -abs(mean) / error)), (mean - margin, mean + margin)
+
+
 def share_change_interval(differences: "Array", alpha: float) -> tuple[float, float]:
     """Return an interval for the change in a share, from differences between -1 and 1.
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec import UNSET
 
 from agency_eval.analysis.findings import Finding
 from agency_eval.analysis.measurements import PASSED, PREFERENCE, Rules
@@ -36,8 +37,8 @@ def headline(better: Sequence[Claim], worse: Sequence[Claim]) -> str:
 def no_difference(findings: Sequence[Finding], rules: Rules) -> str:
     """Word a decision in which nothing is better or worse, by what the suite could have missed."""
     ranges = [_range(finding, rules) for finding in findings[:3]]
-    if len(ranges) > 1 or any(finding.name not in _SHARES for finding in findings):
-        names = (_SHARES.get(finding.name, one_line(finding.name)) for finding in findings)
+    if len(ranges) > 1 or rules.labels or any(f.name not in _SHARES for f in findings):
+        names = map(_measure, findings)
         ranges = [f"{text} in {name}" for text, name in zip(ranges, names, strict=False)]
     return "No difference found." + (f" B could be {', and '.join(ranges)}." if ranges else "")
 
@@ -48,6 +49,9 @@ def finding_clause(finding: Finding, rules: Rules) -> str:
     spread = f"{change(finding)}, {confidence_level(rules.alpha)} interval {interval(finding)}"
     if finding.name == PASSED:
         return f"it passes {b} of trials, against {a} ({spread})"
+    if finding.labels is not UNSET:
+        basis = counted(finding.labels, "label")
+        return f"by {basis}, people prefer it on {b} of the pairs, and A on {a} ({spread})"
     if finding.name == PREFERENCE:
         return f"it wins {b} of the judged pairs, and A wins {a} ({spread})"
     if finding.name not in RESOURCES:
@@ -65,6 +69,9 @@ def tag_claim(tag: str, finding: Finding) -> Claim:
     if finding.name == PASSED:
         figures = f"{a:,} of {count_a:,} passed, now {b:,}"
         figures += "" if count_a == count_b else f" of {count_b:,}"
+    elif finding.labels is not UNSET:
+        shares = f"{amount(PREFERENCE, finding.b)}, and A on {amount(PREFERENCE, finding.a)}"
+        figures = f"by {counted(finding.labels, 'label')}, people prefer it on {shares}"
     elif finding.name == PREFERENCE:
         figures = f"of {counted(count_a, 'pair')}, it won {b:,} and A won {a:,}"
     else:
@@ -125,9 +132,14 @@ def unseen(inputs: int, total: int) -> str:
     return f"{inputs:,} of {counted(total, 'input')} {verb} not fully run, measured or judged"
 
 
+def skips(skipped: int, offered: int) -> str:
+    verb = "was" if skipped == 1 else "were"
+    return f"{skipped:,} of {counted(offered, 'pair')} to label {verb} skipped"
+
+
 def possible_loss(finding: Finding, tolerance: float) -> str:
     return (
-        f"B could be {-100 * finding.interval[0]:.3g} points worse in {_SHARES[finding.name]}, "
+        f"B could be {-100 * finding.interval[0]:.3g} points worse in {_measure(finding)}, "
         f"which is more than the tolerance of {tolerance:g}"
     )
 
@@ -150,6 +162,12 @@ def change(finding: Finding) -> str:
 def interval(finding: Finding) -> str:
     """Format a finding's interval."""
     return " to ".join(_number(finding.name, end) for end in finding.interval)
+
+
+def _measure(finding: Finding) -> str:
+    if finding.labels is not UNSET:
+        return "the people's preference"
+    return _SHARES.get(finding.name) or one_line(finding.name)
 
 
 def _number(name: str, difference: float) -> str:

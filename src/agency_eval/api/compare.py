@@ -6,27 +6,30 @@ from typing import Any, Unpack, cast
 
 import msgspec
 
-from agency_eval.analysis.measurements import FailIf
+from agency_eval.agents.simulated_user import SimulatedUser
+from agency_eval.analysis.measurements import FailIf, Rules
 from agency_eval.api.comparison import require_a_conclusion
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
-from agency_eval.api.judge import make_rules
 from agency_eval.api.live_comparison import CompareProgress, LiveComparison
+from agency_eval.api.rules import make_rules
 from agency_eval.api.run import RunOptions, invocation, simulated_user
 from agency_eval.api.sides import Baseline, Sides, plan_sides, stored_pairing
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.secrets import KEY_MARK
-from agency_eval.core.settings import JudgeOptions, judge_settings
+from agency_eval.core.settings import JudgeOptions, Settings, judge_settings
 from agency_eval.judges.judge import Judge
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import Model
 from agency_eval.results.verdicts import SuiteVerdict
 from agency_eval.runs import layout
-from agency_eval.runs.layout import Pairing
+from agency_eval.runs.layout import Config, Pairing
 from agency_eval.runs.plan import without_keys
+from agency_eval.suites.inputs import Input
 
 # A budget is for one sitting, and a judge's own options may hold a key.
 _NOT_KEPT = ("max_calls", "max_cost", "judge_options")
+_RULE_OPTIONS = ("stop_early", "fail_if", "tolerance", "max_increase", "allow_regressions")
 
 
 class CompareOptions(RunOptions, JudgeOptions, total=False):
@@ -52,6 +55,7 @@ def compare(
     run_id: str | None = None,
     runs_dir: StrPath = layout.RUNS,
     resume: bool = False,
+    retry_failed: bool = False,
     parallel: int | None = None,
     cluster: str | None = None,
     user_model: str | Model | None = None,
@@ -72,6 +76,7 @@ def compare(
         run_id: The runs are named this, with "-a" and "-b". The default is the date and time.
         runs_dir: Where runs are kept.
         resume: Whether to go on with the comparison `run_id`, with the options that it had.
+        retry_failed: Whether to resume, and also run both sides' failed trials again.
         parallel: How many trials run at a time, on both sides together.
         cluster: The address of a Dask scheduler, on whose workers the trials run.
         user_model: The model that plays an input's `user`. The default is the judge.
@@ -88,54 +93,28 @@ def compare(
     asked = invocation(agent, inputs, user_model, cast(RunOptions, for_run))
     given: dict[str, Any] = {n: v for n, v in options.items() if n not in for_run and v is not None}
     given |= {"judge": judge} if isinstance(judge, str) else {}
-    earlier = stored_pairing(runs_dir, run_id) if resume else None
     base = Baseline(
         revision=baseline,
         agent=os.fspath(baseline_agent) if baseline_agent else None,
         params=dict(baseline_params or {}),
         reuse=os.fspath(reuse) if reuse else None,
     )
+    earlier = stored_pairing(runs_dir, run_id) if resume or retry_failed else None
     if earlier:
-        given = earlier.options | given
-        base = _resumed(base, earlier)
-    plans = plan_sides(asked, base, runs_dir, run_id, resume=resume)
-    if earlier and plans[1].config.trials != earlier.trials:
-        raise InputError(
-            f"this comparison has --trials {earlier.trials}. Keep that, or start anew."
-        )
-    kept = {name: value for name, value in given.items() if name not in _NOT_KEPT}
-    pairing = Pairing(
-        id=plans[1].config.run_id.removesuffix("-b"),
-        trials=plans[1].config.trials or 1,
-        baseline=without_keys(base),
-        reuse=base.reuse,
-        options=msgspec.to_builtins(kept, enc_hook=os.fspath),
-    )
+        given, base = earlier.options | given, _resumed(base, earlier)
+    plans = plan_sides(asked, base, runs_dir, run_id, resume=earlier is not None)
+    asked, suite = plans[1].asked, plans[1].config.inputs
+    pairing = _pairing(plans[1].config, base, given, earlier)
     seed, judge = given.pop("seed", 0), given.pop("judge", judge)
-    rules = make_rules(*(given.pop(name, None) for name in _RULE_OPTIONS))
-    settings = judge_settings(judge, cast(JudgeOptions, given))
-    rules.alpha, budget = settings.alpha, Budget(settings.max_calls, settings.max_cost)
-    suite = plans[1].config.inputs
-    if not (rules.max_increase or any(item.goal or item.checks or item.metrics for item in suite)):
-        raise InputError("no input has a goal or a check, so nothing could be decided. Add one.")
-    if base.reuse and "durationMs" in rules.max_increase:
-        raise InputError(
-            "--reuse leaves durations uncompared. Drop it, or --max-increase durationMs."
-        )
-    needs_judge = any(item.goal or any(check.meets for check in item.checks) for item in suite)
-    if any(item.goal for item in suite):
-        require_a_conclusion(settings, rules)
-    user = None
-    if any(item.user for item in suite):
-        user = simulated_user(
-            user_model or plans[1].asked.user_model or _own(judge), settings, budget
-        )
-    check_result_path(
-        out, [plans[1].asked.inputs, settings.judge_instructions, plans[1].asked.agent]
+    settings, rules = _settings_and_rules(judge, given)
+    _require_something_to_decide(suite, base, settings, rules)
+    budget = Budget(settings.max_calls, settings.max_cost)
+    user = _user_for(suite, user_model or asked.user_model or _own(judge), settings, budget)
+    check_result_path(out, [asked.inputs, settings.judge_instructions, asked.agent])
+    sides = Sides(plans, pairing, parallel, cluster, user, retry_failed=retry_failed)
+    job = LiveComparison(
+        sides, _judge_for(suite, judge, settings, budget), user, budget, settings, rules
     )
-    sides = Sides(plans, pairing, parallel, cluster, user)
-    model = Judge(judge, settings, budget=budget) if needs_judge else None
-    job = LiveComparison(sides, model, user, budget, settings, rules)
     job.out = out or os.path.join(runs_dir, f"{pairing.id}.verdict.json")
     job.seed, job.on_update = seed, on_progress
     return job
@@ -143,7 +122,61 @@ def compare(
 
 compare_async = async_twin(compare)
 
-_RULE_OPTIONS = ("stop_early", "fail_if", "tolerance", "max_increase", "allow_regressions")
+
+def _pairing(
+    config: Config, base: Baseline, given: dict[str, Any], earlier: Pairing | None
+) -> Pairing:
+    """Make what both runs store of the comparison, from B's config and the flags of `judge`."""
+    if earlier and config.trials != earlier.trials:
+        raise InputError(
+            f"this comparison has --trials {earlier.trials}. Keep that, or start anew."
+        )
+    kept = {name: value for name, value in given.items() if name not in _NOT_KEPT}
+    return Pairing(
+        id=config.run_id.removesuffix("-b"),
+        trials=config.trials or 1,
+        baseline=without_keys(base),
+        reuse=base.reuse,
+        options=msgspec.to_builtins(kept, enc_hook=os.fspath),
+    )
+
+
+def _settings_and_rules(judge: str | Model | None, given: dict[str, Any]) -> tuple[Settings, Rules]:
+    """Check the flags of `judge`, and divide them between the judge and the decision."""
+    rules = make_rules(**{name: given.get(name) for name in _RULE_OPTIONS})
+    rest = {name: value for name, value in given.items() if name not in _RULE_OPTIONS}
+    settings = judge_settings(judge, cast(JudgeOptions, rest))
+    rules.alpha = settings.alpha
+    return settings, rules
+
+
+def _require_something_to_decide(
+    suite: list[Input], base: Baseline, settings: Settings, rules: Rules
+) -> None:
+    """Refuse, before any trial is run, a comparison that could not answer what it is asked."""
+    if not (rules.max_increase or any(item.goal or item.checks or item.metrics for item in suite)):
+        raise InputError("no input has a goal or a check, so nothing could be decided. Add one.")
+    if base.reuse and "durationMs" in rules.max_increase:
+        raise InputError(
+            "--reuse leaves durations uncompared. Drop it, or --max-increase durationMs."
+        )
+    if any(item.goal for item in suite):
+        require_a_conclusion(settings, rules)
+
+
+def _user_for(
+    suite: list[Input], model: str | Model | None, settings: Settings, budget: Budget
+) -> SimulatedUser | None:
+    """Make the simulated user, if an input has one."""
+    return simulated_user(model, settings, budget) if any(item.user for item in suite) else None
+
+
+def _judge_for(
+    suite: list[Input], model: str | Model | None, settings: Settings, budget: Budget
+) -> Judge | None:
+    """Make the judge, if an input needs one."""
+    is_needed = any(item.goal or any(check.meets for check in item.checks) for item in suite)
+    return Judge(model, settings, budget=budget) if is_needed else None
 
 
 def _own(judge: str | Model | None) -> Model | None:

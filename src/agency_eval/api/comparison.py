@@ -8,7 +8,9 @@ import msgspec
 from agency_eval.analysis import wins
 from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import MeasuredInput, Measurement, Missing, Rules
+from agency_eval.api.apply_labels import log_reader, with_labels
 from agency_eval.api.driver import Job
+from agency_eval.api.label_matching import MatchedLabels, match_labels
 from agency_eval.api.measuring import (
     NOT_RECORDED,
     SeenTrial,
@@ -28,7 +30,9 @@ from agency_eval.checks.python import load_function, refusal_of_stored
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
+from agency_eval.core.files import StrPath
 from agency_eval.core.settings import Settings
+from agency_eval.judges.labels import read_labels
 from agency_eval.judges.samples import winner_by
 from agency_eval.models.protocol import Usage
 from agency_eval.results.verdicts import InputVerdict, NotCounted, Policy, RunTotals, SuiteVerdict
@@ -53,12 +57,18 @@ class Comparison(Job[SuiteVerdict]):
     def __init__(self, settings: Settings, rules: Rules) -> None:
         self.settings, self.rules = settings, rules
         self.inputs: dict[str, ComparedInput] = {}
+        self._labels: MatchedLabels | None = None
 
     def use(self, runs: tuple[Run, Run]) -> None:
         """Name the runs to compare."""
         self.runs = runs
         self.rules.not_compared = incomparable_measures(runs)
         self.rules.confirms = are_one_comparison(runs)
+
+    def use_labels(self, path: StrPath) -> None:
+        """Match labels to the inputs now, so that wrong ones are refused before any call."""
+        logs_of = log_reader([run.path for run in self.runs], self.settings.show_budget)
+        self._labels = match_labels(path, read_labels(path), self._with_pairs(), logs_of)
 
     def conclude(self) -> SuiteVerdict:
         settings, rules = self.settings, msgspec.structs.replace(self.rules)
@@ -76,9 +86,8 @@ class Comparison(Job[SuiteVerdict]):
         if settings.position_bias == "none":
             why = "with --position-bias none, a lead may be only the judge's bias"
             rules.not_compared = rules.not_compared | {"preference": why}
-        measurements = self.measurements()
+        measurements = self._with_pairs()
         analysis = analyse(measurements, rules)
-        unsettled = [found for found in analysis.regressions if not found.confirmed]
         counts = Counter(verdict.counted_as(threshold) for verdict in judged)
         session = self.judges[0].session if self.judges else None
         verdict = SuiteVerdict(
@@ -101,7 +110,7 @@ class Comparison(Job[SuiteVerdict]):
             judge=session.model.name if session else None,
             usage=session.usage if session else Usage(),
             notes=pairings[0].notes if rules.confirms else [],
-            complete=not analysis.unseen and not (rules.confirms and unsettled),
+            complete=analysis.is_complete,
             stopped=session.stopped if session and not self.stopped_early else None,
             gate=analysis.gate,
             regressions=analysis.regressions,
@@ -120,7 +129,7 @@ class Comparison(Job[SuiteVerdict]):
             evidence = wins.count_wins(measurements if verdict.winner else [], rules.alpha)
             verdict.evidence = evidence
             verdict.conclusion = wins.conclude_wins(evidence.wins_a, evidence.wins_b, rules)
-        return verdict
+        return with_labels(verdict, self._labels) if self._labels else verdict
 
     def measure(self, input_id: str, current: Input | None, *, with_extra: bool) -> ComparedInput:
         """Measure every trial of one input. `current` is its version in the user's suite."""
@@ -185,6 +194,13 @@ class Comparison(Job[SuiteVerdict]):
             extra=[(a.measured, b.measured) for a, b in entry.extra],
             preferences=[] if entry.is_new else self._preferences(entry.paired),
         )
+
+    def _with_pairs(self) -> list[MeasuredInput]:
+        """Return the measurements, with what labels need to know of each pair."""
+        measurements, threshold = self.measurements(), self.settings.confidence_threshold
+        for item, entry in zip(measurements, self.inputs.values(), strict=True):
+            item.pairs = [pair.measured(threshold) for pair in entry.paired.pairs]
+        return measurements
 
     def _preferences(self, paired: PairedInput) -> list[Measurement]:
         if paired.problem:

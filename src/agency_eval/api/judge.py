@@ -1,20 +1,19 @@
 """`agency eval judge`."""
 
-import math
 import os
 from collections.abc import Mapping
-from typing import Unpack, get_args
+from typing import Unpack
 
 from agency_eval.analysis.measurements import FailIf, Rules
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.api.measuring import load_current_suite, measure_trial
 from agency_eval.api.pairing import TrialPair
+from agency_eval.api.rules import make_rules
 from agency_eval.api.stored_comparison import stored_comparison
-from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import StrPath
-from agency_eval.core.messages import Progress, nearest_hint, warn
+from agency_eval.core.messages import Progress, warn
 from agency_eval.core.settings import SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.judge import Judge
 from agency_eval.judges.prompts import Assignment
@@ -38,6 +37,7 @@ def judge(
     *,
     goal: str | None = None,
     inputs: StrPath | None = None,
+    labels: StrPath | None = None,
     runs_dir: StrPath | None = None,
     out: StrPath | None = None,
     judge: str | Model | None = None,
@@ -57,6 +57,7 @@ def judge(
         b: The candidate.
         goal: What success looks like. Two records need it; runs carry their own.
         inputs: A suite whose goals, checks, metrics and tags replace those stored with the runs.
+        labels: A random sample of labelled pairs, which makes the preference the people's.
         runs_dir: Where to look for a run that is named by its id. The default is "runs".
         out: Where to write the verdict, if anywhere.
         judge: `PROVIDER:MODEL`, or a model of your own. Runs without goals need none.
@@ -84,17 +85,20 @@ def judge(
         raise InputError(
             '--goal is required to compare two records. Add --goal "what success looks like".'
         )
-    if not are_runs and (inputs or rules != Rules()):
-        raise InputError("--inputs, --stop-early and the gates are for run directories. Drop them.")
-    check_result_path(out, [a, b, inputs, options.get("judge_instructions")])
+    if not are_runs and (inputs or labels or rules != Rules()):
+        raise InputError(
+            "--inputs, --labels, --stop-early and the gates are for run directories. Drop them."
+        )
+    check_result_path(out, [a, b, inputs, labels, options.get("judge_instructions")])
     settings = judge_settings(judge, options)
     rules.alpha = settings.alpha
     job: Job[PairVerdict | SuiteVerdict]
     if are_runs:
         runs = Run(a), Run(b)
-        job = stored_comparison(
-            runs, load_current_suite(inputs, runs, named_columns(options)), judge, settings, rules
-        )
+        suite = load_current_suite(inputs, runs, named_columns(options))
+        job = comparison = stored_comparison(runs, suite, judge, settings, rules)
+        if labels is not None:
+            comparison.use_labels(labels)
     else:
         job = _PairJob(a, b, goal or "", Judge(judge, settings))
     job.out, job.seed, job.on_progress = out, seed, on_progress
@@ -102,40 +106,6 @@ def judge(
 
 
 judge_async = async_twin(judge)
-
-
-def make_rules(
-    stop_early: bool | None,
-    fail_if: FailIf | None,
-    tolerance: float | None,
-    max_increase: Mapping[str, float] | None,
-    allow_regressions: int | None,
-) -> Rules:
-    """Check the options of the decision and the gate."""
-    if fail_if not in (None, *get_args(FailIf)):
-        raise InputError(f"--fail-if {fail_if}: use worse, not-better or not-as-good.")
-    if (fail_if == "not-as-good") != (tolerance is not None):
-        raise InputError(
-            "--fail-if not-as-good and --tolerance go together. Give both, as in --tolerance 5 "
-            "for a loss of five points."
-        )
-    if tolerance is not None and not 0 < tolerance <= 100:
-        raise InputError("--tolerance is in percentage points. Give a number above 0, up to 100.")
-    if allow_regressions is not None and allow_regressions < 0:
-        raise InputError("--allow-regressions takes a count of 0 or more.")
-    for name, percent in (max_increase or {}).items():
-        if name not in RESOURCES:
-            hint = nearest_hint(name, list(RESOURCES))
-            raise InputError(f"--max-increase {name}: no such amount. {hint}")
-        if not (isinstance(percent, int | float) and 0 <= percent < math.inf):
-            raise InputError(f"--max-increase {name}: give a percentage, as in {name}=20.")
-    return Rules(
-        fail_if=fail_if,
-        tolerance=tolerance,
-        max_increase=dict(max_increase or {}),
-        allow_regressions=allow_regressions,
-        looks="until stopped" if stop_early else "once",
-    )
 
 
 class _PairJob(Job[PairVerdict]):

@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from agency_eval.analysis.measurements import Measurement, Missing
+from agency_eval.analysis.measurements import MeasuredPair, Measurement, Missing
 from agency_eval.api.measuring import SeenTrial, assignment_of, observation_of
 from agency_eval.checks.check import Check
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, first_line, warn
 from agency_eval.judges.judge import Judge, Question
+from agency_eval.judges.labels import pair_digest, text_digest
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import IDENTICAL, SIGN, Order, Preference, winner_by
 from agency_eval.judges.showing import Shown, look_the_same
@@ -69,6 +70,20 @@ class TrialPair:
         if isinstance(self.verdict, NotCounted):
             return Missing(str(self.verdict))
         return -SIGN[self.verdict.counted_as(confidence_threshold)]
+
+    def measured(self, confidence_threshold: int) -> MeasuredPair:
+        """Describe the pair for labels, which may come long after the runs are gone."""
+        known, a, b = self._known, self.a.side.response, self.b.side.response
+        return MeasuredPair(
+            trial=self.b.measured.trial,
+            task=text_digest(self.assignment.task),
+            content=pair_digest(self.assignment.goal, a, b),
+            preference=-SIGN[known.winner]
+            if isinstance(known, Preference)
+            else self.preference(confidence_threshold),
+            needs_opinion=self.needs_judge,
+            has_one_response=a == b,
+        )
 
     def _without_a_judge(self) -> Preference | NotCounted | None:
         sides = {"A": self.a.side, "B": self.b.side}

@@ -19,7 +19,7 @@ from agency_eval.runs.plan import Invocation, Plan, new_plan, new_run_id, resume
 from agency_eval.runs.reading import Run, find_run
 from agency_eval.runs.reusing import require_same_version, reusable_trials
 from agency_eval.runs.runner import Runner
-from agency_eval.runs.writing import TrialKey
+from agency_eval.runs.writing import TrialKey, clear_trial, ending_of
 from agency_eval.suites.inputs import Input
 
 
@@ -78,11 +78,13 @@ class Sides:
         parallel: int | None,
         cluster: str | None,
         user: SimulatedUser | None,
+        *,
+        retry_failed: bool,
     ) -> None:
         self.a, self.b = (Runner(plan, parallel, cluster, user) for plan in plans)
         self.run_id, self.inputs = pairing.id, plans[1].config.inputs
         self.trials = plans[1].config.trials or 1
-        self._pairing, self._earlier = pairing, None
+        self._pairing, self._earlier, self._retry_failed = pairing, None, retry_failed
         for plan in plans:
             plan.config.pairing = pairing
         if pairing.reuse and not plans[0].is_resumed:
@@ -101,8 +103,11 @@ class Sides:
             self._pairing.notes = list(self._notes())
             for note in self._pairing.notes:
                 notice(note)
-            await stack.enter_async_context(self.b.writing(stack))
-            await stack.enter_async_context(self.a.writing(stack, reuse=self._earlier))
+            for runner, reuse in ((self.b, None), (self.a, self._earlier)):
+                writing = runner.writing(stack, retry_failed=self._retry_failed, reuse=reuse)
+                await stack.enter_async_context(writing)
+                if self._retry_failed:
+                    _clear_failed_extra_trials(runner)
             yield
 
     def leave_out(self, inputs: list[Input]) -> None:
@@ -121,7 +126,12 @@ class Sides:
         if self._earlier:
             count -= sum(1 for _ in reusable_trials(self._earlier, self.a.plan))
         for run in (Run(side.plan.root) for side in (self.a, self.b) if side.plan.is_resumed):
-            count -= sum(t.status != "missing" for i in run.inputs for t in run.trials(i))
+            trials = ((t, s.input) for i, s in run.inputs.items() for t in run.trials(i))
+            count -= sum(
+                trial.status != "missing"
+                and not (self._retry_failed and ending_of(trial, item).has_failed)
+                for trial, item in trials
+            )
         return count
 
     async def _start_agents(self) -> None:
@@ -153,3 +163,12 @@ class Sides:
         is_same_agent = msgspec.structs.replace(a.asked, revision=None) == b.asked
         if is_same_agent and not (revision and revision.differences):
             yield "A and B are the same in every way, so this measures the noise."
+
+
+def _clear_failed_extra_trials(runner: Runner) -> None:
+    """Remove the failed trials that confirmed an input. They are run again only if still needed."""
+    run = Run(runner.plan.root)
+    for input_id, folder in runner.folders.items():
+        for number in run.extra_trials(input_id):
+            if (input_id, number) not in runner.endings:
+                clear_trial(runner.plan.root / layout.INPUTS / folder, number)

@@ -4,10 +4,11 @@ import click
 
 from agency_eval.api.calibrate import calibrate
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.results import exit_code, run_command
 
 
-@click.command("calibrate")
+@command_named("calibrate", "labels.jsonl --judge openai:gpt-6-luna")
 @click.argument("labels", metavar="FILE")
 @options.column_options
 @options.out_option

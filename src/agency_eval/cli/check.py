@@ -4,10 +4,11 @@ import click
 
 from agency_eval.api.check import check
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.results import exit_code, run_command
 
 
-@click.command("check")
+@command_named("check", "runs/new", "runs/new --checks checks.yaml --report junit.xml")
 @click.argument("source", metavar="RECORD_OR_RUN")
 @click.option(
     "--checks", metavar="FILE", help="A JSON or YAML list of checks to apply to every input."

@@ -4,11 +4,16 @@ import click
 
 from agency_eval.api.compare import compare
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.judge import verdict_exit_code
 from agency_eval.cli.results import run_command
 
 
-@click.command("compare")
+@command_named(
+    "compare",
+    "--agent agent.py --inputs suite.yaml --baseline main --fail-if worse",
+    "--agent agent.py --inputs suite.yaml --param model=small --baseline-param model=large",
+)
 @options.agent_options
 @click.option("--baseline", metavar="REVISION", help="Take A from this git revision, such as main.")
 @click.option("--baseline-agent", metavar="AGENT", help="Another function, command or URL for A.")

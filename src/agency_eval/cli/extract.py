@@ -1,12 +1,13 @@
 import click
 
 from agency_eval.api.extract import extract
+from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
 from agency_eval.core.messages import notice, warn
 from agency_eval.records.builder import DEFAULT_PREVIEW_CHARS
 
 
-@click.command("extract")
+@command_named("extract", "trace.statelog.jsonl -o trace.eval.json")
 @click.argument("statelog", metavar="FILE")
 @click.option("-o", "--out", metavar="PATH", help="Where to write.  [default: NAME.eval.json]")
 @click.option(

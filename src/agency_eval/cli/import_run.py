@@ -4,11 +4,12 @@ import click
 
 from agency_eval.api.import_run import import_run
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
 from agency_eval.core.messages import counted, one_line
 
 
-@click.command("import")
+@command_named("import", 'results.csv -o runs/old --goal "Answer correctly."')
 @click.argument("source")
 @click.option("-o", "--out", metavar="RUN_DIR", required=True, help="The run directory to make.")
 @click.option("--goal", metavar="TEXT", help="The goal for results that have none.")

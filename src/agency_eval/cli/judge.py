@@ -6,17 +6,24 @@ import click
 
 from agency_eval.api.judge import judge
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.results import exit_code, run_command
 from agency_eval.results.verdicts import SuiteVerdict
 
 
-@click.command("judge")
+@command_named(
+    "judge",
+    "runs/old runs/new --fail-if worse --report report.html",
+    "runs/old runs/new --labels labels.jsonl",
+    'old.eval.json new.eval.json --goal "Name the capital."',
+)
 @click.argument("a")
 @click.argument("b")
 @click.option("--goal", metavar="TEXT", help="What success looks like. Required for two records.")
 @click.option("-o", "--out", metavar="PATH", help="Where to write.  [default: A.vs.B.verdict.json]")
 @options.report_option
 @options.suite_option
+@options.labels_option
 @options.sampling_options
 @options.threshold_option
 @options.margin_option

@@ -9,11 +9,13 @@ import warnings
 
 import click
 
+from agency_eval.cli.help import Group
 from agency_eval.core.errors import AgencyEvalError, AgencyEvalWarning
 from agency_eval.core.messages import notice
 
 # A command is the function `command` in the module named here, imported only when it is used.
 COMMANDS = {
+    "init": ("init", "Write a small suite and an agent to start from."),
     "compare": ("compare", "Run an agent beside its baseline, and decide."),
     "run": ("run", "Run an agent over a suite."),
     "judge": ("judge", "Compare two records or two runs."),
@@ -22,14 +24,15 @@ COMMANDS = {
     "score": ("score", "Rate a record or a run from 0 to 100."),
     "rank": ("rank", "Rank several runs."),
     "calibrate": ("calibrate", "Measure a judge against labelled pairs."),
-    "report": ("report", "Write a result as HTML, Markdown or JUnit XML."),
+    "report": ("report", "Write a result or a run as HTML, Markdown, JUnit XML or CSV."),
+    "list": ("list_runs", "Show the runs, with their pass rate and cost."),
     "import": ("import_run", "Make a run from a table, traces or transcripts."),
     "schema": ("schema", "Print the JSON Schema of a suite."),
     "cache": ("cache", "Inspect or clear the cache of judge calls."),
 }
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -48,7 +51,16 @@ class _LazyGroup(click.Group):
 _CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
-@click.group("eval", cls=_LazyGroup, context_settings=_CONTEXT)
+@click.group(
+    "eval",
+    cls=_LazyGroup,
+    examples=(
+        "init",
+        "compare --agent agent.py --inputs suite.yaml --baseline main",
+        "compare --help",
+    ),
+    context_settings=_CONTEXT,
+)
 @click.version_option(package_name="agency-eval")
 def eval_group() -> None:
     """Find out whether the new version of an agent is really better."""

@@ -46,10 +46,20 @@ report_option = click.option(
     "reports",
     metavar="PATH",
     multiple=True,
-    help="Also write a report: .html, .md or .xml (JUnit). May be repeated.",
+    help="Also write a report: .html, .md, .xml (JUnit) or .csv. May be repeated.",
 )
 
 out_option = click.option("-o", "--out", metavar="PATH", help="Also write the result as JSON.")
+
+runs_dir_option = click.option(
+    "--runs-dir", metavar="DIR", help="Where to find a run by its id.  [default: runs]"
+)
+
+labels_option = click.option(
+    "--labels",
+    metavar="FILE",
+    help="Pairs that people labelled in a report's label mode. Their preference then decides.",
+)
 
 column_options = _several(
     *(
@@ -73,9 +83,7 @@ suite_option = _several(
         metavar="SUITE",
         help="Use this suite's goals and checks, not those stored with a run.",
     ),
-    click.option(
-        "--runs-dir", metavar="DIR", help="Where to find a run by its id.  [default: runs]"
-    ),
+    runs_dir_option,
 )
 
 model_options = _several(
@@ -147,7 +155,7 @@ def _percentages(
     return key_values(context, option, tuple(pair.removesuffix("%") for pair in pairs))
 
 
-decision_options = _several(
+gate_options = _several(
     click.option(
         "--fail-if",
         type=click.Choice(["worse", "not-better", "not-as-good"]),
@@ -157,6 +165,10 @@ decision_options = _several(
     click.option(
         "--tolerance", type=float, metavar="POINTS", help="The loss that not-as-good must rule out."
     ),
+)
+
+decision_options = _several(
+    gate_options,
     click.option(
         "--max-increase",
         metavar="NAME=PERCENT",
@@ -269,6 +281,9 @@ run_options = _several(
     ),
     click.option(
         "--resume", metavar="[ID]", is_flag=False, flag_value="", help="Run what is not finished."
+    ),
+    click.option(
+        "--retry-failed", is_flag=True, help="Resume, and also run the failed trials again."
     ),
     click.option(
         "--cluster", metavar="ADDRESS", help="Run trials on this Dask scheduler's workers."

@@ -4,10 +4,11 @@ import click
 
 from agency_eval.api.rank import rank
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.results import exit_code, run_command
 
 
-@click.command("rank")
+@command_named("rank", "runs/small runs/medium runs/large")
 @click.argument("runs", metavar="RUN RUN RUN...", nargs=-1, required=True)
 @options.suite_option
 @options.out_option

@@ -1,19 +1,74 @@
+import os
+from typing import Any
+
 import click
 
-from agency_eval.api.report import report
+from agency_eval.api.driver import check_result_path
+from agency_eval.api.report import check_report_path, folder_of, result_in, write_report
+from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
+from agency_eval.cli.results import gate_exit_code
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import write_json
+from agency_eval.reports.summaries import summarise
+from agency_eval.reports.terminal import terminal_text
+from agency_eval.results.loading import Result
+from agency_eval.runs.reading import find_run
 
 
-@click.command("report")
-@click.argument("result", metavar="FILE")
+@command_named(
+    "report",
+    "old.vs.new.verdict.json -o report.html -o rows.csv",
+    "old.vs.new.verdict.json --labels labels.jsonl --fail-if worse",
+    "runs/new",
+)
+@click.argument("source", metavar="FILE_OR_RUN")
 @click.option(
     "-o",
     "--out",
     metavar="PATH",
     multiple=True,
-    help="Where to write: .html, .md or .xml (JUnit). May be repeated.  [default: FILE as .html]",
+    help="Where to write: .html, .md, .xml (JUnit), .csv, or .json for the result itself. May be "
+    "repeated.  [default: its name with .html]",
 )
-def command(result: str, out: tuple[str, ...]) -> None:
-    """Write the JSON result of judge, check, score, rank or calibrate as a report."""
-    for path in out or [result.removesuffix(".json") + ".html"]:
-        say(f"Wrote report to {report(result, path)}")
+@options.labels_option
+@options.gate_options
+@options.runs_dir_option
+def command(
+    source: str, out: tuple[str, ...], labels: str | None, runs_dir: str | None, **gate: Any
+) -> int:
+    """Write a JSON result, or one run, as a report. It calls no judge.
+
+    With --labels, a verdict is concluded again, and its gate sets the exit code.
+    """
+    source = os.fspath(find_run(source, runs_dir))
+    is_run = os.path.isdir(source)
+    name = os.path.basename(os.path.abspath(source)) if is_run else source.removesuffix(".json")
+    out = out or (f"{name}.html",)
+    for path in out:
+        (check_result_path if _is_json(path) else check_report_path)(path, [source, labels])
+    code = 0
+    if labels is not None:
+        from agency_eval.api.apply_labels import apply_labels
+
+        verdict = apply_labels(source, labels, **gate)
+        result: Result = verdict
+        code = gate_exit_code(verdict.gate)
+    elif any(value is not None for value in gate.values()):
+        raise InputError("here, --fail-if and --tolerance need --labels. Or give them to `judge`.")
+    else:
+        result = result_in(source)
+    if is_run or labels is not None:
+        say(terminal_text(summarise(result)) + "\n")
+    for path in out:
+        if _is_json(path):
+            write_json(path, result)
+        else:
+            write_report(result, path, folder_of(source))
+        say(f"Wrote {'result' if _is_json(path) else 'report'} to {path}")
+    return code
+
+
+def _is_json(path: str) -> bool:
+    return path.lower().endswith(".json")

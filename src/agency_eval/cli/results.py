@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from agency_eval.analysis.decision import Gate
 from agency_eval.api.driver import Job, drive, plan_of, size_of
 from agency_eval.api.report import check_report_path, report
 from agency_eval.cli.output import progress_bar, say
@@ -17,7 +18,7 @@ from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 from agency_eval.runs.reading import find_run
 
 R = TypeVar("R", bound=Result)
-_FILE_OPTIONS = ("inputs", "rubric", "checks", "judge_instructions")
+_FILE_OPTIONS = ("inputs", "rubric", "checks", "labels", "judge_instructions")
 
 
 def run_command(
@@ -53,6 +54,11 @@ def exit_code(passed: bool | None, stopped: str | None, judge_failures: Sequence
         )
         return 3
     return 1 if passed is False else 0
+
+
+def gate_exit_code(gate: Gate | None) -> int:
+    """Choose the exit code of a gate by itself."""
+    return 0 if gate is None or gate.passed else 3 if gate.could_not_tell else 1
 
 
 def _present(

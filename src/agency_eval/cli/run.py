@@ -8,6 +8,7 @@ import click
 from agency_eval.api.check import check_own_run
 from agency_eval.api.run import RunProgress, run
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, dollars, duration, first_line, notice, one_line
@@ -28,7 +29,11 @@ def _unsupported(name: str, why: str, **kind: Any) -> Callable[[Any], Any]:
 _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
 
 
-@click.command("run")
+@command_named(
+    "run",
+    "--agent agent.py --inputs suite.yaml --run-id new --trials 3",
+    '--agent-cmd "node agent.js {task}" --inputs suite.csv --parallel 8',
+)
 @options.agent_options
 @options.run_options
 @click.option(
@@ -36,7 +41,6 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
     default=True,
     help="Go on after a failure, or start no more trials and exit 2.",
 )
-@click.option("--retry-failed", is_flag=True, help="Resume, and also run the failed trials again.")
 @click.option("--max-calls", type=int, help="The most calls for the simulated user.")
 @click.option("--max-cost", type=float, metavar="USD", help="The most for the simulated user.")
 @_unsupported(

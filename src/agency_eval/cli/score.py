@@ -4,10 +4,11 @@ import click
 
 from agency_eval.api.score import score
 from agency_eval.cli import options
+from agency_eval.cli.help import command_named
 from agency_eval.cli.results import exit_code, run_command
 
 
-@click.command("score")
+@command_named("score", "runs/new --rubric rubric.yaml --min-score 70")
 @click.argument("source", metavar="RECORD_OR_RUN")
 @click.option(
     "--goal", metavar="TEXT", help="What success looks like.  [default: each input's goal]"

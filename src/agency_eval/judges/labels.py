@@ -1,10 +1,13 @@
-"""Pairs of responses that someone has labelled."""
+"""Pairs of responses that someone has labelled: reading them, and knowing them by their content."""
 
-from collections.abc import Mapping
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
+from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
@@ -13,15 +16,35 @@ from agency_eval.core.settings import Show
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import Winner
-from agency_eval.judges.showing import Shown, shown_of
+from agency_eval.judges.showing import Shown, shown_of, shown_with_log
 from agency_eval.records.messages import are_messages
-from agency_eval.runs.importing.from_chat import from_chat
 
 _REQUIRED = ("goal", "a", "b", "label")
-_LABELS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
+_LABELS: dict[str, Winner | None] = {"a": "A", "b": "B", "tie": "tie", "skip": None}
+_NUMBER = re.compile(r"[+-]?(\d{1,15}\.?\d{0,20}|\.\d{1,20})([eE][+-]?\d{1,2})?", re.ASCII)
+
+
+class LabelRow(msgspec.Struct, kw_only=True):
+    """One row of a file of labels."""
+
+    place: str
+    id: str | None
+    trial: int | None
+    assignment: Assignment
+    responses: tuple[str | None, str | None]
+    logs: tuple[str | None, str | None]
+    label: Winner | None
+    """None for a skip."""
+    is_random: bool
+    """Whether the row says that it was drawn at random."""
+    position: int | None
+    of: int | None
+    """Its place in the random order, and the number of inputs that were put in that order."""
 
 
 class LabelledPair(msgspec.Struct):
+    """A labelled row, ready to be shown to a judge."""
+
     id: str
     assignment: Assignment
     a: Shown
@@ -29,38 +52,103 @@ class LabelledPair(msgspec.Struct):
     label: Winner
 
 
-def load_labels(
-    path: StrPath, show: Show, columns: Mapping[str, str] | None = None
-) -> list[LabelledPair]:
-    """Read labelled pairs from a table of any form."""
-    pairs: list[LabelledPair] = []
+def read_labels(path: StrPath, columns: Mapping[str, str] | None = None) -> list[LabelRow]:
+    """Read labels and skips from a table of any form. It must have a label."""
     roles = Roles(
         {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected")}, columns or {}
     )
+    rows = []
     for place, rest in read_rows(path, (*roles.headers, *_REQUIRED)):
-        row = roles.take(place, rest) | {column_key(key): value for key, value in rest.items()}
-        text = {key: None if value is None else value_text(value) for key, value in row.items()}
-        if missing := [
-            key for key in _REQUIRED if key not in text or (key == "goal" and not text[key])
-        ]:
-            raise InputError(
-                f"{place}: has no {missing[0]!r}. A pair needs {', '.join(_REQUIRED)}."
-            )
-        label = _LABELS.get((text["label"] or "").strip().lower())
-        if label is None:
-            raise InputError(f"{place}: the label is {row['label']!r:.40}. Write A, B or tie.")
-        assignment = Assignment(
-            text["goal"] or "", text.get("task") or None, text.get("expected") or None
+        fields = roles.take(place, rest) | {column_key(key): value for key, value in rest.items()}
+        rows.append(_row(place, fields))
+    if not any(row.label for row in rows):
+        raise InputError(
+            f"{path}: holds no pairs{' but skipped ones' if rows else ''}. "
+            "Label some in a report's label mode."
         )
-        a, b = (_shown(place, row[side], show) for side in "ab")
-        pairs.append(LabelledPair(text.get("id") or str(len(pairs) + 1), assignment, a, b, label))
-    if not pairs:
-        raise InputError(f"{path}: holds no pairs. Label some in a report's label mode.")
-    return pairs
+    return rows
 
 
-def _shown(place: str, side: Any, show: Show) -> Shown:
-    """Read a response, or a list of chat messages as a transcript."""
-    if are_messages(messages := structure_in(side)):
-        return shown_of(from_chat(place, messages, {}).transcript(), show)
-    return Shown(None if side is None else value_text(side))
+def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
+    """Read the labelled pairs of a file, ready to be shown to a judge."""
+    return list(labelled_pairs(read_labels(path), show))
+
+
+def labelled_pairs(rows: list[LabelRow], show: Show) -> Iterator[LabelledPair]:
+    """Make ready what a judge is to see of each row that is no skip."""
+    for number, row in enumerate(rows, 1):
+        if row.label:
+            a, b = (_shown(row, side, show) for side in (0, 1))
+            yield LabelledPair(row.id or str(number), row.assignment, a, b, row.label)
+
+
+def text_digest(text: str | None) -> str:
+    """Digest a text, apart from what a spreadsheet changes in a cell."""
+    return _digest(as_typed(text))
+
+
+def pair_digest(goal: str, a: str | None, b: str | None) -> str:
+    """Digest a goal and two sides' texts. Spacing counts only where nothing else differs."""
+    sides = [as_typed(a), as_typed(b)]
+    if sides[0] == sides[1] and a != b:
+        sides = [(text or "").replace("\r\n", "\n") for text in (a, b)]
+    return _digest(as_typed(goal), *sides)
+
+
+def as_typed(text: str | None) -> str:
+    """Undo what a spreadsheet does to a cell: to its spacing, a number, or true and false."""
+    plain = " ".join((text or "").split()).lstrip("' ")
+    if _NUMBER.fullmatch(plain):
+        return repr(float(plain))
+    return plain.lower() if plain in ("TRUE", "True", "FALSE", "False") else plain
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(json_text.encode(list(map(json_text.well_formed, texts)))).hexdigest()[
+        :16
+    ]
+
+
+def _row(place: str, fields: dict[str, Any]) -> LabelRow:
+    text = {key: None if value is None else value_text(value) for key, value in fields.items()}
+    if missing := [
+        key for key in _REQUIRED if key not in text or (key == "goal" and not text[key])
+    ]:
+        raise InputError(f"{place}: has no {missing[0]!r}. A pair needs {', '.join(_REQUIRED)}.")
+    if (label := (text["label"] or "").strip().lower()) not in _LABELS:
+        raise InputError(f"{place}: the label is {fields['label']!r:.40}. Write A, B, tie or skip.")
+
+    def count(key: str) -> int | None:
+        if not (given := (text.get(key) or "").strip()):
+            return None
+        if not (found := re.fullmatch(r"0*([1-9]\d{0,8})([.,]0*)?", given, re.ASCII)):
+            raise InputError(f"{place}: its {key} is {given!r:.40}. Write a whole number from 1.")
+        return int(found[1])
+
+    return LabelRow(
+        place=place,
+        id=text.get("id") or None,
+        trial=count("trial"),
+        assignment=Assignment(
+            text["goal"] or "", text.get("task") or None, text.get("expected") or None
+        ),
+        responses=(text["a"], text["b"]),
+        logs=(text.get("loga") or None, text.get("logb") or None),
+        label=_LABELS[label],
+        is_random=(text.get("order") or "").strip().lower() == "random",
+        position=count("position"),
+        of=count("of"),
+    )
+
+
+def _shown(row: LabelRow, side: int, show: Show) -> Shown:
+    """Read one side: a response with its log, or a list of chat messages as a transcript."""
+    response = row.responses[side]
+    if any(row.logs) and show == "auto":
+        return shown_with_log(response, row.logs[side])
+    # In a row of label mode's, a response that looks like messages is still only a response.
+    if row.position is None and are_messages(messages := structure_in(response)):
+        from agency_eval.runs.importing.from_chat import from_chat
+
+        return shown_of(from_chat(row.place, messages, {}).transcript(), show)
+    return Shown(response)

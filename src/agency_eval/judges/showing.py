@@ -22,6 +22,7 @@ from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
 
 TURNS, CALLS, FILES = "earlier turns", "tool calls with their results", "changed files"
+LOGS = "the logs in the file"
 _SHARED_CONTEXT = 1000
 _LONGEST_NAME = 200
 _FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
@@ -36,12 +37,14 @@ class Shown(msgspec.Struct):
 
     response: str | None
     extras: tuple[str, ...] = ()
-    """What there is to add to the response: TURNS, CALLS or FILES."""
+    """What there is to add to the response: TURNS, CALLS, FILES or LOGS."""
     is_traced: bool = False
     has_watched_files: bool = False
     is_truncated: bool = False
     load: Callable[[], Transcript | None] | None = None
     """Reads the transcript again, if the judge needs more than `response`."""
+    log: str | None = None
+    """What a judge was shown of the transcript before, where only that is left of it."""
 
     def transcript(self) -> Transcript | None:
         return self.load() if self.load else None
@@ -67,10 +70,15 @@ def shown_of(
     return shown
 
 
+def shown_with_log(response: str | None, log: str | None) -> Shown:
+    """Note a response and a log that `showings` once wrote, to be shown again as they are."""
+    return Shown(response, (LOGS,), log=log)
+
+
 def name_what_is_sent(sides: Iterable[Shown]) -> None:
     """Tell the user if more than final responses is to go to the judge."""
     if extras := {extra for side in sides for extra in side.extras}:
-        _name_extras(", ".join(extra for extra in (TURNS, CALLS, FILES) if extra in extras))
+        _name_extras(", ".join(extra for extra in (TURNS, CALLS, FILES, LOGS) if extra in extras))
 
 
 def name_what_may_be_sent(show: Show) -> None:
@@ -85,7 +93,7 @@ def _name_extras(named: str) -> None:
 
 def look_the_same(a: Shown, b: Shown) -> bool | None:
     """Say whether two trials tie without a call, or None if what may differ was not kept."""
-    if a.extras != b.extras or (a.response is None) != (b.response is None):
+    if (a.extras, a.log) != (b.extras, b.log) or (a.response is None) != (b.response is None):
         return False
     if _without_our_paths(a.response) != _without_our_paths(b.response):
         return False
@@ -114,11 +122,15 @@ def showings(
         extras.add(CALLS)
     if not extras:
         return [Showing(response) for response in responses]
+    if LOGS in extras and sum(len(side.log or "") for side in sides) <= budget:
+        return list(map(Showing, responses, (clean(side.log or "") for side in sides)))
     lines = [list(_lines(*side, extras)) for side in zip(sides, transcripts, strict=True)]
     return list(map(Showing, responses, fitted(lines, budget, clean)))
 
 
 def _lines(shown: Shown, transcript: Transcript | None, extras: set[str]) -> Iterator[Line]:
+    if shown.log is not None:
+        yield from ((line,) for line in shown.log.split("\n"))
     if transcript and shown.extras:
         yield from _step_lines(transcript.steps, TURNS in shown.extras, shown.response)
     if CALLS in extras and CALLS not in shown.extras:

@@ -12,6 +12,7 @@ from agency_eval.reports.summaries import weakest_point
 from agency_eval.reports.summary import Summary
 from agency_eval.results.kinds import CheckReport, Ranking, ScoreReport
 from agency_eval.results.loading import Result
+from agency_eval.results.overview import RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 
 Problem = Literal["failure", "error", "skipped"] | None
@@ -31,10 +32,12 @@ def junit_xml(result: Result, summary: Summary) -> bytes:
         "tests": str(len(tests)),
         "failures": str(problems["failure"]),
         "errors": str(problems["error"]),
-        "skipped": str(problems["skipped"]),
     }
     root = ElementTree.Element("testsuites", counts)
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=_text(summary.title))
+    # Jenkins's schema allows the count of skipped tests on a suite, but not on the root.
+    suite = ElementTree.SubElement(
+        root, "testsuite", counts, skipped=str(problems["skipped"]), name=_text(summary.title)
+    )
     for test in tests:
         case = ElementTree.SubElement(
             suite, "testcase", classname=_text(test.group), name=_text(test.name)
@@ -87,8 +90,21 @@ def _tests(result: Result, headline: str) -> Iterator[_Test]:
             yield from (
                 _Test("runs", run.path, None, f"rating {run.rating:.0f}") for run in result.runs
             )
+        case RunOverview():
+            yield from _run_tests(result)
         case _:
             yield _Test("overall", "calibration", None, headline)
+
+
+def _run_tests(run: RunOverview) -> Iterator[_Test]:
+    for item in run.per_input:
+        for trial in item.trials:
+            name = item.input_id + f" (trial {trial.trial})" * (len(item.trials) > 1)
+            unmet = (f"{r.check}: {r.detail}" for r in trial.checks or () if r.status != "passed")
+            problem: Problem = None if trial.passed else "failure"
+            if trial.passed is None:
+                problem = "error" if trial.status == "missing" else "skipped"
+            yield _Test("inputs", name, problem, trial.error_message or "\n".join(unmet))
 
 
 def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:

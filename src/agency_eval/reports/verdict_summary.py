@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec import UNSET
+
 from agency_eval.analysis import wording
 from agency_eval.analysis.findings import Finding
 from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Missing
@@ -10,7 +12,7 @@ from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.messages import confidence_level, counted, dollars, duration
 from agency_eval.reports import summary as words
 from agency_eval.reports.summary import Summary, Table
-from agency_eval.results.verdicts import InputVerdict, PairVerdict, RunTotals, SuiteVerdict
+from agency_eval.results.verdicts import InputVerdict, Labels, PairVerdict, RunTotals, SuiteVerdict
 
 _LONGEST_HEADING = 24
 _MOST_TAG_ROWS = 30
@@ -52,6 +54,8 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
         *(_findings(verdict) if verdict.decision else [_totals(*runs)] if runs else []),
     ]
     lead = [verdict.decision.text if verdict.decision else _conclusion_text(verdict)]
+    if verdict.labels:
+        lead.append(_labels_text(verdict.labels))
     if verdict.per_input:
         lead.append(
             f"The judge preferred B on {counted(verdict.wins_b, 'input')} and A on "
@@ -66,6 +70,31 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
         gate_passed=bool(verdict.gate and verdict.gate.passed),
         spend=list(_spend(verdict)),
     )
+
+
+def _labels_text(labels: Labels) -> str:
+    """Say what the people's preference rests on, and what the judge found by itself."""
+    text = f"People labelled {labels.labelled:,} of the {counted(labels.of, 'input')} that differ."
+    if labels.agreement is not None:
+        text += f" The judge agreed with {words.percent(labels.agreement)} of the labels"
+        is_needed = labels.labelled < labels.of
+        text += f", and its verdicts have a weight of {labels.weight:.2f}." if is_needed else "."
+    if own := labels.judge_preference:
+        text += f" By itself it finds {wording.change(own)} ({wording.interval(own)})."
+    return text
+
+
+def _label_warnings(labels: Labels) -> Iterator[str]:
+    if not labels.is_random and labels.labelled + labels.skipped < labels.of:
+        yield (
+            f"{labels.source} doesn't record how its pairs were chosen. The people's preference "
+            "holds only if that was at random, as in a report's label mode."
+        )
+    if labels.conflicts:
+        yield (
+            f"The labels differ on {counted(labels.conflicts, 'pair')}. Each pair counts once, "
+            "as the mean of its labels."
+        )
 
 
 def _spend(verdict: SuiteVerdict) -> Iterator[str]:
@@ -94,16 +123,24 @@ def _findings(verdict: SuiteVerdict) -> list[Table]:
     trials = max((len(side) for item in compared for side in (item.a, item.b)), default=1)
     title = f"Over {counted(len(compared), 'input')}" + f" of {trials} trials" * (trials > 1)
     by_tag = [
-        _row(f"{tagged.tag} ({tagged.inputs:,}): {_LABELS.get(f.name, f.name).lower()}", f)
+        _row(f"{tagged.tag} ({tagged.inputs:,}): {_name(f).lower()}", f)
         for tagged in verdict.by_tag
         for f in tagged.measures
         if f.change
     ]
     by_tag.sort(key=lambda row: ["A", "B", ""].index(row[-1]))
+    rows = [_row(_name(finding), finding) for finding in shown]
+    if verdict.labels and (own := verdict.labels.judge_preference):
+        rows.insert(shown[0].name == PREFERENCE, _row("The judge alone (doesn't decide)", own))
     return [
-        Table(title, header, [_row(_LABELS.get(f.name, f.name), f) for f in shown], figures=True),
+        Table(title, header, rows, figures=True),
         Table("Tags that changed", header, by_tag[:_MOST_TAG_ROWS], figures=True),
     ]
+
+
+def _name(finding: Finding) -> str:
+    is_peoples = finding.labels is not UNSET
+    return "Preferred by people" if is_peoples else _LABELS.get(finding.name, finding.name)
 
 
 def _row(label: str, finding: Finding) -> list[str]:
@@ -168,6 +205,7 @@ def _clearest_losses(verdict: SuiteVerdict) -> list[InputVerdict]:
 
 def _warnings(verdict: SuiteVerdict) -> list[str]:
     warnings = words.stopped_warning(verdict.stopped)
+    warnings += _label_warnings(verdict.labels) if verdict.labels else ()
     unreached = sum(entry.reason == "not reached" for entry in verdict.not_counted)
     if unreached and not verdict.stopped:
         warnings.append(

@@ -10,6 +10,7 @@ from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
 from agency_eval.judges.samples import Winner
 from agency_eval.models.protocol import Usage
+from agency_eval.results.rows import Row, failed_checks, table
 from agency_eval.results.verdicts import Side
 
 
@@ -47,6 +48,21 @@ class CheckReport(Stored, kw_only=True):
         later = (trial.results for item in self.per_input for trial in item.trials or ())
         every = [*later, *(item.results for item in self.per_input)]
         return {result.status for results in every for result in results}
+
+    def rows(self) -> list[Row]:
+        """Return a row for each input and trial, as `pandas.DataFrame` takes them."""
+        return table(
+            {
+                "inputId": item.input_id,
+                "trial": trial.trial,
+                "passed": all(result.status == "passed" for result in trial.results),
+                "checks": len(trial.results),
+                "checksPassed": sum(result.status == "passed" for result in trial.results),
+                "failedChecks": failed_checks(trial.results),
+            }
+            for item in self.per_input
+            for trial in item.trials or [CheckedTrial(1, False, item.results)]
+        )
 
 
 class CriterionScore(Stored):
@@ -91,6 +107,25 @@ class ScoreReport(Stored, kw_only=True):
     """Whether the mean reaches `min_score` even with each unscored input as 0."""
     per_input: list[ScoredInput]
 
+    def rows(self) -> list[Row]:
+        """Return a row for each input and trial, as `pandas.DataFrame` takes them."""
+        return table(
+            {
+                "inputId": trial.input_id,
+                "trial": trial.trial or 1,
+                "task": trial.task,
+                "goal": trial.goal,
+                "status": trial.output.status,
+                "response": trial.output.response,
+                "score": trial.score,
+                "note": trial.note,
+                **{f"score:{found.name}": found.score for found in trial.criteria},
+                **{f"reason:{found.name}": found.explanation for found in trial.criteria},
+            }
+            for item in self.per_input
+            for trial in item.trials or [item]
+        )
+
 
 class RankedRun(Stored, kw_only=True):
     path: str
@@ -127,6 +162,25 @@ class Ranking(Stored, kw_only=True):
     judge_failures: list[str]
     not_compared: dict[str, str] = {}
     """Why a measure can't be compared between these runs."""
+
+    def rows(self) -> list[Row]:
+        """Return a row for each run, best first, as `pandas.DataFrame` takes them."""
+        return [
+            {
+                "run": run.path,
+                "rating": run.rating,
+                "ratingLow": run.interval[0],
+                "ratingHigh": run.interval[1],
+                "wins": run.wins,
+                "losses": run.losses,
+                "ties": run.ties,
+                "aheadOfNext": run.ahead_of_next,
+                "passRate": run.pass_rate,
+                "costUsd": run.cost_usd,
+                "durationMs": run.duration_ms,
+            }
+            for run in self.runs
+        ]
 
 
 class JudgeCalibration(Agreement, kw_only=True):
@@ -177,3 +231,41 @@ class Calibration(Stored, kw_only=True):
     """How many rows of the file were passed over as skips."""
     per_pair: list[CalibrationPair] = []
     """Empty in a result of release 0.1."""
+
+    def rows(self) -> list[Row]:
+        """Return a row for each pair and judge, as `pandas.DataFrame` takes them.
+
+        A result of release 0.1 holds only the pairs that a judge got wrong.
+        """
+        if not self.per_pair:
+            return [
+                {"inputId": miss.id, "judge": judge.judge, "label": miss.label}
+                | _judged_cells(
+                    miss.label, JudgedLabel(miss.winner, miss.confidence, miss.reasoning)
+                )
+                for judge in self.judges
+                for miss in judge.wrong
+            ]
+        return [
+            {
+                "inputId": pair.id,
+                "judge": judge.judge,
+                "label": pair.label,
+                **_judged_cells(pair.label, verdict),
+                "task": pair.task,
+                "goal": pair.goal,
+                "responseA": pair.a,
+                "responseB": pair.b,
+            }
+            for pair in self.per_pair
+            for judge, verdict in zip(self.judges, pair.verdicts, strict=True)
+        ]
+
+
+def _judged_cells(label: Winner, verdict: JudgedLabel | None) -> Row:
+    return {
+        "winner": verdict.winner if verdict else None,
+        "agrees": verdict.winner == label if verdict else None,
+        "confidence": verdict.confidence if verdict else None,
+        "reasoning": verdict.reasoning if verdict else None,
+    }

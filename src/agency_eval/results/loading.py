@@ -29,7 +29,7 @@ _Versions: Any = msgspec.defstruct(
 
 
 def load_result(path: StrPath) -> Result:
-    """Read a file that `judge`, `check`, `score`, `rank` or `calibrate` wrote.
+    """Read a result that `judge`, `compare`, `check` or another command wrote.
 
     Args:
         path: The JSON file, from any release.

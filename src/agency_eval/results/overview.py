@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from agency_eval.analysis.measurements import Measurement
 from agency_eval.core.json_text import Stored
+from agency_eval.results.rows import Row, failed_checks, measure_cells, table
 from agency_eval.results.verdicts import Side
 
 
@@ -52,3 +53,25 @@ class RunOverview(Stored, kw_only=True):
     def trials(self) -> list[TrialOverview]:
         """Every trial of every input."""
         return [trial for item in self.per_input for trial in item.trials]
+
+    def rows(self) -> list[Row]:
+        """Return a row for each input and trial, as `pandas.DataFrame` takes them."""
+        return table(
+            {
+                "inputId": item.input_id,
+                "trial": trial.trial,
+                "tags": ", ".join(item.tags) or None,
+                "task": item.task,
+                "goal": item.goal,
+                "expected": item.expected,
+                "status": trial.status,
+                "passed": trial.passed,
+                "response": trial.response,
+                "error": trial.error_message or None,
+                "failedChecks": failed_checks(trial.checks or []),
+                **measure_cells(trial.values),
+                "path": trial.path or None,
+            }
+            for item in self.per_input
+            for trial in item.trials
+        )

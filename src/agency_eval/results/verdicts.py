@@ -15,6 +15,7 @@ from agency_eval.core.json_text import Stored
 from agency_eval.core.settings import Show
 from agency_eval.judges.samples import Band, Sample, Winner, counted_winner
 from agency_eval.models.protocol import Usage
+from agency_eval.results.rows import SUITE_COLUMNS, Row, failed_checks, measured_rows, table
 
 Reason = Literal[
     "in one run only",
@@ -54,6 +55,22 @@ class PairVerdict(Stored, kw_only=True):
     reasoning: str
     generated_at: str
     details: PairDetails | None = None
+
+    def rows(self) -> list[Row]:
+        """Return its one row, as `pandas.DataFrame` takes it."""
+        a, b = self.inputs
+        return [
+            {
+                "pathA": a.path,
+                "pathB": b.path,
+                "goal": self.goal,
+                "winner": self.winner,
+                "confidence": self.confidence,
+                "reasoning": self.reasoning,
+                "responseA": a.response,
+                "responseB": b.response,
+            }
+        ]
 
 
 class Side(Stored, kw_only=True):
@@ -211,3 +228,42 @@ class SuiteVerdict(Stored, kw_only=True):
         for found in self.regressions:
             causes.setdefault(found.input_id, []).append(str(found))
         return causes
+
+    def rows(self) -> list[Row]:
+        """Return a row for each input and trial, as `pandas.DataFrame` takes them.
+
+        Trial n of A shares its row with trial n of B. `winner` is the judge's, with a win under
+        the confidence threshold as a tie. Only a pair with a verdict has its task and responses.
+        """
+        rows: dict[str, dict[int, Row]] = {}
+        for item in self.measurements:
+            rows[item.input_id] = dict(measured_rows(item))
+        for verdict in (pair for item in self.per_input for pair in item.trials or [item]):
+            row = rows.setdefault(verdict.input_id, {}).setdefault(verdict.trial or 1, {})
+            row |= _judged_cells(verdict, self.policy.confidence_threshold)
+        for entry in self.not_counted:
+            for row in rows.setdefault(entry.input_id, {1: {}}).values():
+                row["notCounted"] = str(entry)
+        broken = self.regressions_by_input()
+        return table(
+            {"inputId": input_id, "trial": trial, **dict.fromkeys(SUITE_COLUMNS)}
+            | row
+            | {"regression": "\n".join(broken.get(input_id, ())) or None}
+            for input_id, trials in rows.items()
+            for trial, row in sorted(trials.items())
+        )
+
+
+def _judged_cells(verdict: InputVerdict, confidence_threshold: int) -> Row:
+    row: Row = {
+        "task": verdict.task,
+        "goal": verdict.goal,
+        "winner": verdict.counted_as(confidence_threshold),
+        "confidence": verdict.confidence,
+        "reasoning": verdict.reasoning,
+    }
+    for letter, side in zip("AB", verdict.inputs, strict=True):
+        row[f"status{letter}"], row[f"response{letter}"] = side.status, side.response
+        row[f"error{letter}"] = side.error_message or None
+        row[f"failedChecks{letter}"] = failed_checks(side.checks or [])
+    return row
