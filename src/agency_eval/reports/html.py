@@ -2,53 +2,88 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterator
 from importlib import resources
 
 import jinja2
+import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.folders import REPORT_MARK
-from agency_eval.core.messages import confidence_level
-from agency_eval.reports.cards import cards
-from agency_eval.reports.summaries import run_labels
+from agency_eval.reports.entries import Listing
+from agency_eval.reports.first_screen import first_screen
+from agency_eval.reports.listings import listing_of
+from agency_eval.reports.packing import KeyRemover, fit, packs_of
 from agency_eval.reports.summary import Summary
-from agency_eval.results.kinds import Ranking
 from agency_eval.results.loading import Result
-from agency_eval.results.verdicts import SuiteVerdict
 
-_SCRIPTS = ("dom.js", "diff.js", "card.js", "list.js", "label.js")
-_CARDS_MARK = "<!--cards-->"
+_LIBRARIES = {"diff.min.js": "diff.LICENSE", "marked.umd.js": "marked.LICENSE"}
+# They share one scope, and each uses at its top level only what those before it define.
+_SCRIPTS = (
+    *("dom.js", "data.js", "address.js", "search.js", "differences.js", "markdown.js", "text.js"),
+    *("transcript.js", "input.js", "list.js", "label.js", "main.js"),
+)
+_STYLES = ("base.css", "overview.css", "input.css")
+_DATA_MARK = b"<!--data-->"
+_CUT_NOTE = (
+    "To keep this report small, tool results are cut short on the last {:,} inputs of the list. "
+    "The runs hold them whole."
+)
 
 
 def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
     """Yield the page's bytes. The runs are looked for in `near` too, if they have moved."""
-    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
-    suite = result if isinstance(result, SuiteVerdict) else None
-    ranking = result if isinstance(result, Ranking) and result.observations else None
-    entries = cards(result, near)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = environment.from_string(_asset("report.html")).render(
+    listing, remove_keys = listing_of(result, near), KeyRemover()
+    summary = msgspec.convert(remove_keys(msgspec.to_builtins(summary)), Summary)
+    summary.warnings += listing.notes
+    packs = list(packs_of(listing.details, remove_keys))
+    index = _index(listing, remove_keys)
+    frame = _frame(result, summary, len(listing.rows))
+    fit(packs, len(index) + len(frame))
+    if cut := sum(pack.count for pack in packs if pack.is_cut):
+        summary.warnings.append(_CUT_NOTE.format(cut))
+        frame = _frame(result, summary, len(listing.rows))
+    before, _, after = frame.partition(_DATA_MARK)
+    yield before + index
+    yield from (pack.element() for pack in packs)
+    yield after
+
+
+def _index(listing: Listing, remove_keys: KeyRemover) -> bytes:
+    used = {name for row in listing.rows for name in row.filters}
+    index = {
+        "rows": listing.rows,
+        "filters": [name for name in listing.filters if name in used],
+        "sides": listing.sides,
+        "offers": listing.offers,
+        "offerable": listing.offerable,
+    }
+    # With no "<" left, nothing in the data can end its script element.
+    data = remove_keys.json(index).replace(b"<", b"\\u003c")
+    return b'<script id="index" type="application/json">' + data + b"</script>\n"
+
+
+def _frame(result: Result, summary: Summary, inputs: int) -> bytes:
+    """Render all of the page but its data."""
+    libraries = (
+        f"/*\n{_asset(f'vendor/{licence}')}*/\n{_asset(f'vendor/{build}')};"
+        for build, licence in _LIBRARIES.items()
+    )
+    script = "\n".join(['"use strict";', *libraries, *map(_asset, _SCRIPTS)])
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.get_template("report.html").render(
         mark=REPORT_MARK,
         summary=summary,
-        headline=re.split(r"(?<=[.:]) |(?= \()", summary.lead[0], maxsplit=1)[0],
+        screen=first_screen(result, summary, has_inputs=inputs > 0),
         generated_at=result.generated_at,
-        suite=suite,
-        ranking=ranking,
-        ranked=list(zip(run_labels(ranking), ranking.runs, strict=True)) if ranking else [],
-        level=confidence_level,
-        has_cards=bool(entries),
-        style=_asset("report.css"),
+        inputs=inputs,
+        style="\n".join(map(_asset, _STYLES)),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    before, _, after = json_text.well_formed(page).encode().partition(_CARDS_MARK.encode())
-    yield before + b"["
-    for index, card in enumerate(entries):
-        # With no "<" left, nothing in the data can end its script element.
-        yield (b",\n" if index else b"") + json_text.encode(card).replace(b"<", b"\\u003c")
-    yield b"]" + after
+    return json_text.well_formed(page).encode()
 
 
 def _asset(name: str) -> str:

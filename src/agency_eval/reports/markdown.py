@@ -21,6 +21,7 @@ def _render(summary: Summary, rows_shown: int) -> str:
     blocks = [REPORT_MARK, f"### {_text(summary.title)}", f"**{_text(summary.lead[0], 1000)}**"]
     blocks += [_text(line, 2000) for line in summary.lead[1:]]
     blocks += [f"**{_text(summary.gate)}**"] if summary.gate else []
+    blocks += [_text(line, 1000) for line in summary.advice]
     blocks += ["\n".join(f"- {_text(warning, 500)}" for warning in summary.warnings)]
     blocks += [_table(table, rows_shown) for table in summary.tables]
     blocks += [_text(line) for line in summary.spend]

@@ -1,14 +1,16 @@
-"""What the result of `check`, `score`, `rank` or `calibrate` comes to, and which summary to use."""
+"""Which summary a result has, and those of `score` and `rank`."""
 
 import itertools
 import os
-from collections import Counter
+import shlex
+from statistics import fmean
 
 from agency_eval.core.messages import confidence_level, counted, dollars, duration
+from agency_eval.reports.calibration_summary import calibration_summary
+from agency_eval.reports.run_summary import checks_summary, run_summary
 from agency_eval.reports.summary import (
     Summary,
     Table,
-    interval_text,
     not_compared_warnings,
     percent,
     spend_text,
@@ -17,16 +19,16 @@ from agency_eval.reports.summary import (
 from agency_eval.reports.verdict_summary import pair_summary, suite_summary
 from agency_eval.results.kinds import (
     Calibration,
-    CheckedInput,
-    CheckedTrial,
     CheckReport,
-    JudgeCalibration,
     Ranking,
     ScoredInput,
     ScoreReport,
 )
 from agency_eval.results.loading import Result
+from agency_eval.results.overview import RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
+
+LOW_SCORE = 50
 
 
 def summarise(result: Result) -> Summary:
@@ -37,54 +39,15 @@ def summarise(result: Result) -> Summary:
         case SuiteVerdict():
             return suite_summary(result)
         case CheckReport():
-            return _checks_summary(result)
+            return checks_summary(result)
         case ScoreReport():
             return _scores_summary(result)
         case Ranking():
             return _ranking_summary(result)
         case Calibration():
-            return _calibration_summary(result)
-
-
-def _checks_summary(report: CheckReport) -> Summary:
-    results = [
-        (item.input_id + (f" (trial {trial.trial})" if item.trials else ""), result)
-        for item in report.per_input
-        for trial in item.trials or [CheckedTrial(1, True, item.results)]
-        for result in trial.results
-    ]
-    counts = Counter[str](result.status for _, result in results)
-    counted_checks = f"Checks: {counts['passed']:,} passed, {counts['failed']:,} failed"
-    if counts["unknown"]:
-        counted_checks += f", {counts['unknown']:,} could not be made"
-    if counts["unjudged"]:
-        counted_checks += f", {counts['unjudged']:,} not judged"
-    lead, tables = [f"{counted_checks}, on {counted(len(report.per_input), 'input')}."], []
-    if found := report.reliability:
-        k = found.trials
-        lead.append(
-            f"{percent(found.pass_rate)} of trials pass. In {counted(k, 'trial')}, "
-            f"{percent(found.pass_at_k)} of inputs pass at least once (pass@{k}), "
-            f"and {percent(found.pass_all_k)} every time (pass^{k})."
-        )
-        tables += _pass_shares(report.per_input)
-    titles = {"failed": "Failed", "unknown": "Could not be made", "unjudged": "Not judged"}
-    for status, title in titles.items():
-        rows = [[name, f"{r.check}: {r.detail}"] for name, r in results if r.status == status]
-        tables.append(Table(title, ["Input", "Check"], rows))
-    return Summary(
-        title=f"Checks on {report.source}", lead=lead, tables=[t for t in tables if t.rows]
-    )
-
-
-def _pass_shares(inputs: list[CheckedInput]) -> list[Table]:
-    flaky, never = (Table(title, ["Input", "Passed"], []) for title in ("Flaky", "Never passed"))
-    for item in sorted(inputs, key=lambda item: item.pass_rate or 0):
-        passes = [trial.passed for trial in item.trials or ()]
-        if not all(passes):
-            row = [item.input_id, f"passed {sum(passes)} of {counted(len(passes), 'trial')}"]
-            (flaky if any(passes) else never).rows.append(row)
-    return [flaky, never]
+            return calibration_summary(result)
+        case RunOverview():
+            return run_summary(result)
 
 
 def _scores_summary(report: ScoreReport) -> Summary:
@@ -106,6 +69,13 @@ def _scores_summary(report: ScoreReport) -> Summary:
         worst = sorted(scored, key=lambda item: item.score or 0)
         rows = [[item.input_id, f"{item.score:3.0f}  {weakest_point(item)}"] for item in worst]
         table = Table("Worst inputs", ["Input", "Score"], rows)
+    means = _criterion_means(scored) if len(report.per_input) > 1 else []
+    rows = [[name, f"{mean:.1f}"] for name, mean in means]
+    tables = [
+        table,
+        Table("Not scored", ["Input", "Why"], unscored),
+        Table("By criterion", ["", "Mean"], rows, figures=True),
+    ]
     gate = None
     if report.min_score is not None:
         caveat = "" if report.complete else ", with each unscored input as 0"
@@ -117,11 +87,32 @@ def _scores_summary(report: ScoreReport) -> Summary:
         title=f"Scores of {report.source}",
         lead=[lead],
         warnings=stopped_warning(report.stopped),
-        tables=[t for t in (table, Table("Not scored", ["Input", "Why"], unscored)) if t.rows],
+        advice=_scores_advice(scored, means),
+        tables=[table for table in tables if table.rows],
         gate=gate,
         gate_passed=bool(report.passed),
         spend=[spend_text(report.judge, report.usage)],
     )
+
+
+def _criterion_means(inputs: list[ScoredInput]) -> list[tuple[str, float]]:
+    """Return each criterion's mean, lowest first. As in the mean score, duplicates count once."""
+    scores: dict[str, dict[tuple[str, str], list[float]]] = {}
+    for item in inputs:
+        observation = (item.task or item.input_id, item.goal)
+        for criterion in (each for trial in item.trials or [item] for each in trial.criteria):
+            by_observation = scores.setdefault(criterion.name, {})
+            by_observation.setdefault(observation, []).append(criterion.score)
+    means = [(name, fmean(map(fmean, found.values()))) for name, found in scores.items()]
+    return sorted(means, key=lambda entry: entry[1])
+
+
+def _scores_advice(inputs: list[ScoredInput], means: list[tuple[str, float]]) -> list[str]:
+    if len(means) > 1 and means[0][1] < means[-1][1]:
+        return [f"Start with {means[0][0]}, which is the weakest criterion."]
+    if means and (low := sum((item.score or 0) < LOW_SCORE for item in inputs)):
+        return [f"Start with the judge's reasons on the {counted(low, 'input')} under {LOW_SCORE}."]
+    return []
 
 
 def weakest_point(item: ScoredInput) -> str:
@@ -173,6 +164,7 @@ def _ranking_summary(ranking: Ranking) -> Summary:
     return Summary(
         title=f"Ranking of {counted(len(names), 'run')}",
         lead=[lead],
+        advice=_ranking_advice(ranking, names) if rows else [],
         warnings=stopped_warning(ranking.stopped)
         + close
         + not_compared_warnings(ranking.not_compared)
@@ -182,55 +174,13 @@ def _ranking_summary(ranking: Ranking) -> Summary:
     )
 
 
-def _calibration_summary(calibration: Calibration) -> Summary:
-    judges = calibration.judges
-    columns = [_measures(judge) for judge in judges]
-    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    tables = [Table("Measures", ["", *(judge.judge for judge in judges)], rows, figures=True)]
-    for judge in judges:
-        wrong = [
-            [
-                miss.id,
-                (
-                    f"labelled {miss.label}, "
-                    f"judged {miss.winner} ({miss.confidence:.0f}) {miss.reasoning}"
-                ),
-            ]
-            for miss in judge.wrong
-        ]
-        tables.append(Table(f"{judge.judge} got wrong", ["Pair", "What happened"], wrong))
-        failed = [list(entry) for entry in judge.failed.items()]
-        tables.append(Table(f"{judge.judge} failed on", ["Pair", "Why"], failed))
-    return Summary(
-        title=f"Calibration on {calibration.source}",
-        lead=[
-            f"{judge.judge} agrees with {percent(judge.agreement)} of "
-            f"{counted(judge.pairs, 'label')} "
-            f"({interval_text(*judge.interval, calibration.alpha)})."
-            if judge.pairs
-            else f"{judge.judge} judged no pair."
-            for judge in judges
-        ],
-        warnings=[line for judge in judges for line in stopped_warning(judge.stopped)],
-        tables=[table for table in tables if table.rows],
-        spend=[spend_text(judge.judge, judge.usage) for judge in judges],
+def _ranking_advice(ranking: Ranking, names: list[str]) -> list[str]:
+    best, second = ranking.runs[:2]
+    lead = best.rating - second.rating
+    meaning = (
+        "A rating says how often the judge prefers a run. The average is 1000, and a lead of 100 "
+        f"wins 64% of the time, so {names[0]} would beat {names[1]} "
+        f"{percent(1 / (1 + 10 ** (-lead / 400)))} of the time, with a tie as half."
     )
-
-
-def _measures(judge: JudgeCalibration) -> dict[str, str]:
-    return {
-        "Agreement": percent(judge.agreement),
-        "  with a tie as half": "–"
-        if judge.agreement_ties_half is None
-        else f"{judge.agreement_ties_half:.1%}",
-        **{
-            f"  at {band.confidence} confidence": f"{percent(band.agreement)} of {band.pairs:,}"
-            for band in judge.by_confidence
-        },
-        "Cohen's kappa": "–" if judge.kappa is None else f"{judge.kappa:.2f}",
-        "Chose the first shown": percent(judge.first_shown_rate),
-        "Orders disagreed": percent(judge.order_disagreement),
-        "Chose the longer": percent(judge.longer_rate),
-        "  the labels did": percent(judge.labels_longer_rate),
-        "Cost": dollars(judge.usage.cost_usd),
-    }
+    paths = shlex.join([second.path, best.path])
+    return [meaning, f"To see where the first two differ, run: agency eval judge {paths}"]

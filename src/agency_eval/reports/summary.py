@@ -2,6 +2,7 @@
 
 import msgspec
 
+from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.messages import confidence_level, counted, dollars
 from agency_eval.models.protocol import Usage
 from agency_eval.results.verdicts import CompareEstimate
@@ -20,11 +21,18 @@ class Summary(msgspec.Struct, kw_only=True):
     title: str
     lead: list[str]
     """The first lines, of which the very first is the answer."""
+    advice: list[str] = []
+    """What to make of the result, and what to do next."""
     warnings: list[str] = []
     tables: list[Table] = []
     gate: str | None = None
     gate_passed: bool = False
     spend: list[str] = []
+
+
+def measure_label(name: str) -> str:
+    """Name an amount that a trial used, or a metric of the user's."""
+    return RESOURCES[name].label.capitalize() if name in RESOURCES else name
 
 
 def percent(rate: float | None) -> str:

@@ -12,9 +12,10 @@ def terminal_text(summary: Summary, rows_shown: int = 5, width: int = 160) -> st
     figures = [_figures(table) for table in summary.tables if table.figures]
     lead = [one_line(line, 10_000) for line in summary.lead]
     warnings = [one_line(line, 1000) for line in summary.warnings]
+    advice = [one_line(line, 1000) for line in summary.advice]
     closing = [one_line(line, 1000) for line in (*summary.spend, summary.gate) if line]
     return "\n\n".join(
-        "\n".join(block) for block in (lead, *lists, warnings, *figures, closing) if block
+        "\n".join(block) for block in (lead, *lists, warnings, *figures, advice, closing) if block
     )
 
 

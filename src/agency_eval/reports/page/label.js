@@ -1,83 +1,139 @@
-const PAIRS = CARDS.filter(({ sides, goal }) =>
-  goal && sides?.length === 2 && !sides.some((side) => side.error) && sides[0].response !== sides[1].response);
-const STORAGE_KEY = `agency-eval labels ${document.body.dataset.generated} ${document.title}`;
-const LABEL_KEYS = { arrowleft: "left", arrowright: "right", t: "tie", s: "skip", u: "undo" };
+// Label mode: a random sample of pairs, shown blind. The report fixes the order by their content.
 
-// `order` holds [index into PAIRS, whether B is on the left], and `labels` the answers so far.
-let session = null;
+const OFFERS = INDEX.offers.map(([place, digest, isSwapped], index) => ({
+  row: ROWS[place],
+  key: `agency-eval label ${digest}`,
+  isSwapped,
+  position: index + 1,
+}));
+const LONG_CALL = 300;
+const LOG_OPENING = /^(User:|Agent:|Call \S+|File \w+:)?([^]*)/;
+// `unkept` holds the labels that the browser would not store, and `history` what can be undone.
+const labelling = { offer: null, history: [], unkept: new Map(), reviewedUpTo: null };
 
-function storedSession() {
+// Each pair has its own key, so that two tabs or two reports never overwrite each other's labels.
+function labelOf({ key }) {
   try {
-    const stored = JSON.parse(localStorage.getItem(STORAGE_KEY));
-    return stored?.order.length === PAIRS.length ? stored : null;
+    return labelling.unkept.has(key) ? labelling.unkept.get(key) : localStorage.getItem(key);
   } catch {
-    return null; // The browser keeps nothing for this page.
+    return null;
   }
 }
 
-function newSession() {
-  const order = PAIRS.map((_, index) => [index, Math.random() < 0.5, Math.random()]);
-  return { order: order.sort((x, y) => x[2] - y[2]).map((entry) => entry.slice(0, 2)), labels: [] };
-}
-
-function showLabelling(isOpen) {
-  session ??= storedSession() ?? newSession();
-  session.isOpen = isOpen;
-  byId("report").hidden = isOpen;
-  byId("labelling").hidden = !isOpen;
-  showPair();
-  byId(isOpen ? "labelling" : "start-labelling").focus();
-}
-
-function showPair() {
-  const labelled = session.labels.filter(Boolean).length;
-  let progress = `${labelled} of ${PAIRS.length} labelled`;
+function setLabel({ key }, label) {
   try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(session));
+    if (label) localStorage.setItem(key, label);
+    else localStorage.removeItem(key);
   } catch {
-    progress += "; a reload would lose them, so save first";
+    labelling.unkept.set(key, label);
   }
-  byId("label-progress").textContent = progress;
+}
+
+const skippedOffers = () => OFFERS.filter((offer) => labelOf(offer) === "skip");
+
+/** Choose the next new pair. The skipped ones return after the last, or when they are asked for. */
+function nextOffer() {
+  const fresh = OFFERS.find((offer) => !labelOf(offer));
+  if (!fresh) labelling.reviewedUpTo ??= 0;
+  if (labelling.reviewedUpTo === null) return fresh;
+  const skipped = skippedOffers().find((offer) => offer.position > labelling.reviewedUpTo);
+  if (fresh && !skipped) labelling.reviewedUpTo = null;
+  return skipped ?? fresh;
+}
+
+async function loadOffer(offer) {
+  offer.content ??= (await detailOf(offer.row)).offer;
+}
+
+async function showOffer(offer = nextOffer()) {
+  labelling.offer = null; // No pair takes a label before it is on the screen.
+  if (offer && !offer.content) await loadOffer(offer);
+  byId("pair").replaceChildren(offer ? offerElement(offer) : el("p.done", "That was the last pair. Save the labels."));
+  labelling.offer = offer;
+  showProgress();
+  scrollTo(0, 0);
+  if (offer) OFFERS.slice(offer.position, offer.position + 5).forEach(loadOffer);
+}
+
+function showProgress() {
+  const skipped = skippedOffers().length;
+  const labelled = OFFERS.filter(labelOf).length - skipped;
+  const caution = labelling.unkept.size ? ". This browser won't keep them, so save before you leave" : "";
+  byId("label-progress").textContent = `${number(labelled)} of ${number(OFFERS.length)} labelled${caution}`;
+  byId("review-skipped").textContent = `Review ${number(skipped)} skipped`;
+  byId("review-skipped").hidden = !skipped;
   byId("save-labels").disabled = !labelled;
-  const turn = session.order[session.labels.length];
-  if (!turn) return byId("pair").replaceChildren(el("p", "rest", "That was the last pair. Save the labels."));
-  const card = PAIRS[turn[0]];
-  const sides = turn[1] ? [card.sides[1], card.sides[0]] : card.sides;
-  byId("pair").replaceChildren(briefOf(card), el("div", "columns", sides.map((side, index) =>
-    el("div", "", el("h3", "", index ? "Right" : "Left"), el("div", "response text", responseText(side.response))))));
+}
+
+/** Lay out one entry of the judge's log. A turn is quoted there as JSON, and a long call is folded. */
+function logEntryElement(entry) {
+  const [, opening, rest] = entry.match(LOG_OPENING);
+  if (opening?.startsWith("Call") && rest.length > LONG_CALL) {
+    const start = [el("b", opening), el("span.start", `${rest.slice(0, LONG_CALL)}…`)];
+    return el("details.logged.code", el("summary", start), rest.trim());
+  }
+  const isTurn = ["User:", "Agent:"].includes(opening);
+  const said = isTurn && isJson(`[${rest}]`) ? ` ${JSON.parse(rest)}` : rest;
+  return el(isTurn ? ".logged" : ".logged.code", el("b", opening), said);
+}
+
+function offerElement({ content: { row, responses, note }, isSwapped }) {
+  const view = { marks: "off" };
+  const column = (side, index) => {
+    const log = row[`log${"AB"[side]}`];
+    return el(".panel.candidate",
+      el("h2", index ? "Right" : "Left"),
+      log && [el("h3", "What it did"), el(".log", log.split(/\n(?! )/).map(logEntryElement))],
+      log && el("h3", "Final response"),
+      el(".response", responseElement(responses[side], textElement(responses[side], view))));
+  };
+  return el("article",
+    briefElement(row, view),
+    note && el("p.quiet", note),
+    el(".candidates", (isSwapped ? [1, 0] : [0, 1]).map(column)));
 }
 
 function choose(choice) {
-  const turn = session.order[session.labels.length];
-  if (choice === "undo") session.labels.pop();
-  else if (turn) session.labels.push({ left: "AB"[+turn[1]], right: "BA"[+turn[1]], tie: "tie", skip: null }[choice]);
-  showPair();
-  scrollTo(0, 0);
+  const { offer, history } = labelling;
+  if (choice === "undo") return undo();
+  if (!offer) return;
+  const [left, right] = offer.isSwapped ? "BA" : "AB";
+  history.push([offer, labelOf(offer)]);
+  setLabel(offer, { left, right, tie: "tie", skip: "skip" }[choice]);
+  if (labelling.reviewedUpTo !== null) labelling.reviewedUpTo = offer.position;
+  showOffer();
 }
 
-function saveLabels() {
-  const lines = session.labels.flatMap((label, position) => {
-    const { id, task, goal, expected, sides } = PAIRS[session.order[position][0]];
-    const row = { id, task, goal, expected, a: sides[0].response, b: sides[1].response, label };
-    return label ? [JSON.stringify(row) + "\n"] : [];
+function undo() {
+  const [offer, before] = labelling.history.pop() ?? [OFFERS.findLast(labelOf), null];
+  if (!offer) return;
+  setLabel(offer, before);
+  showOffer(offer);
+}
+
+async function saveLabels() {
+  const offered = OFFERS.slice(0, OFFERS.findLastIndex(labelOf) + 1);
+  await Promise.all(offered.map(loadOffer));
+  const lines = offered.map((offer) => {
+    const sample = { order: "random", position: offer.position, of: INDEX.offerable };
+    return `${JSON.stringify({ ...offer.content.row, label: labelOf(offer) ?? "skip", ...sample })}\n`;
   });
-  const link = el("a");
-  link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = "labels.jsonl";
-  link.click();
+  const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
+  withProperties(el("a"), { href, download: "labels.jsonl" }).click();
 }
 
-byId("start-labelling").hidden = !PAIRS.length;
-byId("start-labelling").addEventListener("click", () => showLabelling(true));
-byId("stop-labelling").addEventListener("click", () => showLabelling(false));
-byId("save-labels").addEventListener("click", saveLabels);
-for (const button of document.querySelectorAll("[data-choice]")) {
-  button.addEventListener("click", () => choose(button.dataset.choice));
+function setUpLabelling() {
+  byId("start-labelling").hidden = !OFFERS.length;
+  byId("start-labelling").onclick = () => go({ mode: "label" });
+  byId("stop-labelling").onclick = () => go({ mode: "" });
+  byId("save-labels").onclick = saveLabels;
+  byId("review-skipped").onclick = () => {
+    labelling.reviewedUpTo = 0;
+    showOffer();
+  };
+  for (const choice of document.querySelectorAll("[data-choice]")) {
+    // The second click of a double click would fall on a pair that nobody has read.
+    choice.onclick = (event) => event.detail > 1 || choose(choice.dataset.choice);
+  }
+  addEventListener("storage", () => byId("labelling").hidden || showOffer());
 }
-document.addEventListener("keydown", (event) => {
-  if (byId("labelling").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const choice = LABEL_KEYS[event.key.toLowerCase()];
-  if (event.key === "Escape") showLabelling(false);
-  else if (choice) { event.preventDefault(); choose(choice); }
-});
-if (storedSession()?.isOpen) showLabelling(true);

@@ -1,0 +1,181 @@
+"""Finding the transcripts behind a result, which doesn't hold them, and laying them out."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import get_args
+
+from msgspec import UNSET
+
+from agency_eval.analysis import wording
+from agency_eval.analysis.measurements import Measurement, Missing
+from agency_eval.checks.resources import RESOURCES
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.json_text import value_text
+from agency_eval.judges.prompts import Assignment
+from agency_eval.records.record import Change, FileChange
+from agency_eval.records.steps import LlmCall, Step, ToolCall, Turn
+from agency_eval.records.transcript import Transcript, read_transcript
+from agency_eval.reports.entries import SideView, StepView
+from agency_eval.reports.summary import measure_label
+from agency_eval.results.verdicts import Side
+from agency_eval.runs import layout
+from agency_eval.runs.reading import Run, Trial
+from agency_eval.suites.inputs import Input
+
+_GONE = "Its transcript is not shown, as its run is gone or has changed."
+_CALL_PROBLEMS = {"unfinished": "It never finished.", "requested": "No result was recorded."}
+_LOGGED_TURN = re.compile(r"(User|Agent): (.*)", re.S)
+# An arrow within a quoted argument is not the one before the result, unless a cut broke the quotes.
+_LOGGED_ARGUMENTS = r'(?:"(?:[^"\\]|\\.)*+"|[^"])*?|.*?'
+_LOGGED_CALL = re.compile(rf'Call (".*?"|\S+) ({_LOGGED_ARGUMENTS}) -> (FAILED: )?(.*)', re.S)
+_LOGGED_FILE = re.compile(rf"File ({'|'.join(get_args(Change))}): (.*)((?s:.*))")
+
+
+class Source:
+    """The run or the record that one side of a result was made from, if it can still be found.
+
+    A result's paths are relative to where its command ran. That is often `near`, its own folder.
+    """
+
+    def __init__(self, path: str | None, near: str) -> None:
+        self._near, self._run, self._file = near, None, None
+        if (found := path and self._located(path)) and os.path.isdir(found):
+            with contextlib.suppress(InputError):
+                self._run = Run(found)
+        elif found:
+            self._file = found
+
+    def input(self, input_id: str) -> Input | None:
+        stored = self._run and self._run.inputs.get(input_id)
+        return stored.input if stored else None
+
+    def trial(self, input_id: str, number: int, stored: Side | None = None) -> Trial:
+        """Read a trial. It is missing if it is no longer the one that gave the `stored` side."""
+        trial = Trial("missing")
+        # A verdict of Agency's names each record, and not the runs.
+        path = self._file or (stored and stored.path and self._located(stored.path))
+        if self._run:
+            trial = self._run.trial(input_id, number)
+        elif path and os.path.isfile(path):
+            with contextlib.suppress(InputError):
+                trial = Trial("ok", read_transcript(path))
+        if stored and trial.transcript and trial.transcript.response != stored.response:
+            return Trial("missing")
+        return trial
+
+    def _located(self, path: str) -> str | None:
+        name = os.path.basename(os.path.normpath(path))
+        moved = (os.path.join(self._near, *parts) for parts in ([name], [layout.RUNS, name]))
+        return next(filter(os.path.exists, [os.path.join(self._near, path), path, *moved]), None)
+
+
+def assignment_in(item: Input | None, recorded_task: str | None) -> Assignment:
+    """Gather the task, goal and expected answer of an input whose result doesn't hold them."""
+    if item is None:
+        return Assignment("", recorded_task)
+    task = recorded_task if item.script is None else _opening(item)
+    expected = None if item.expected is UNSET else value_text(item.expected)
+    return Assignment(item.goal or "", task, expected)
+
+
+def _opening(item: Input) -> str:
+    """Return the task, or how a conversation starts, in the words that a judge is given."""
+    first = item.task if item.task is not None else next(iter(item.turns), "")
+    if isinstance(first, list) and all(isinstance(m, dict) and "role" in m for m in first):
+        first = "\n".join(f"{m['role']}: {value_text(m.get('content') or m)}" for m in first)
+    role = f"\n(The user's instructions: {item.user.instructions})" if item.user else ""
+    return (value_text(first) + role).removeprefix("\n" if role else "")
+
+
+def side_of(trial: Trial) -> Side:
+    """Say how a trial ended, for a result that doesn't."""
+    side = Side(status=trial.status, error_message=trial.error or UNSET)
+    if trial.transcript:
+        side.response, side.truncated = trial.transcript.response, trial.transcript.is_truncated
+    return side
+
+
+def side_view(
+    side: Side, transcript: Transcript | None, values: Mapping[str, Measurement] | None = None
+) -> SideView:
+    """Lay out one trial from what its result stored, its transcript and its measurements."""
+    if values is None and transcript:
+        read = ((name, resource.read(transcript)) for name, resource in RESOURCES.items())
+        values = {name: amount for name, amount in read if amount is not None}
+    view = SideView(side.response, side.error_message or None, checks=side.checks or [])
+    view.amounts = {
+        measure_label(name): wording.amount(name, value)
+        for name, value in (values or {}).items()
+        if not isinstance(value, Missing) and (value or name not in ("costUsd", "tokens"))
+    }
+    if side.truncated:
+        view.notes.append("The record holds only the start of this response.")
+    if transcript:
+        view.steps, view.files = _step_views(transcript), transcript.changes
+    elif side.status == "missing":
+        view.error = f"No trial to show: {view.error or 'its run is gone'}."
+    elif side.status == "ok":
+        view.notes.append(_GONE)
+    return view
+
+
+def logged_side_view(response: str | None, log: str | None) -> SideView:
+    """Lay out a trial of which only the judge's log is left, as in a calibration."""
+    steps: list[StepView] = []
+    view = SideView(response, steps=steps)
+    for line in re.split(r"\n(?! )", log) if log else ():
+        if turn := _LOGGED_TURN.fullmatch(line):
+            role = "user" if turn[1] == "User" else "assistant"
+            steps.append(StepView("turn", role, value_text(json_text.parsed(turn[2]))))
+        elif call := _LOGGED_CALL.fullmatch(line):
+            name, arguments, has_failed, result = call.groups()
+            ending = ("", result) if has_failed else (result, "")
+            steps.append(StepView("call", name, arguments, *ending))
+        elif file := _LOGGED_FILE.fullmatch(line):
+            diff = file[3].replace("\n    ", "\n").removeprefix("\n") or None
+            view.files.append(FileChange(file[2], file[1], diff))  # type: ignore[arg-type]
+        else:
+            view.notes.append(line)
+    return view
+
+
+def _step_views(transcript: Transcript) -> list[StepView]:
+    """Lay out the steps, but for the turns that are shown as the task and the final response."""
+    steps = [step for step in transcript.steps if not (isinstance(step, Turn) and step.given)]
+    turns = [step for step in steps if isinstance(step, Turn)]
+    shown_elsewhere = [turn for turn in turns[-1:] if turn.content == transcript.response]
+    if len(turns) <= 2:
+        shown_elsewhere += [turn for turn in turns[:1] if turn.content == transcript.task]
+    end = transcript.duration_ms
+    return [_step_view(step, end) for step in steps if all(step is not t for t in shown_elsewhere)]
+
+
+def _step_view(step: Step, trace_end: float | None) -> StepView:
+    if isinstance(step, Turn):
+        return StepView("turn", step.role, step.content)
+    if isinstance(step, LlmCall):
+        tokens = f"{step.tokens_in or '?'} tokens in, {step.tokens_out or '?'} out"
+        view = StepView("model", step.model or "model", tokens)
+    else:
+        view = _call_view(step)
+    if trace_end is not None:
+        is_running = isinstance(step, ToolCall) and step.state == "unfinished"
+        end = max(step.end_ms, trace_end) if is_running else step.end_ms
+        view.start_ms, view.took_ms = round(step.start_ms), round(end - step.start_ms)
+    return view
+
+
+def _call_view(call: ToolCall) -> StepView:
+    arguments = call.args_preview or ""
+    if call.args is not UNSET:  # Sorted, since another order of the keys is no change.
+        arguments = json.dumps(call.args, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    if call.state == "succeeded":
+        result = json_text.structure_in(call.result)
+        text = result if isinstance(result, str) else json_text.encode(result).decode()
+        return StepView("call", call.name, arguments, text)
+    problem = _CALL_PROBLEMS.get(call.state) or f"Failed: {call.error}"
+    return StepView("call", call.name, arguments, problem=problem)
