@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import shutil
 import time
 import zlib
@@ -70,8 +71,8 @@ def rows(folder):
     what = "Write the report of 5,000 inputs with 20 calls a side (CPU)"
     yield at_most(what, writing[5000], writing[500], 11, "s", "500")
     page = (folder / "5000.html").read_bytes()
-    megabytes, is_whole = len(page) / 1e6, b"To keep this report small" not in page
-    measured = f"{megabytes:.1f} MB, {'whole' if is_whole else 'with some tool results cut'}"
+    megabytes, cut = len(page) / 1e6, re.search(rb"cut short on the last ([\d,]+)", page)
+    measured = f"{megabytes:.1f} MB, with tool results cut on {cut[1].decode() if cut else 0}"
     yield Row("Its size", measured, f"its prose deflates {ratio:.1f} to 1", "25 MB", megabytes < 25)
     yield from browser_rows(folder)
 

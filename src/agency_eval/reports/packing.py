@@ -16,7 +16,7 @@ MOST_BYTES = 24_500_000
 ALWAYS_WHOLE = 100
 """How many of the first inputs keep their tool results whole, however large the page."""
 _PACK_BYTES = 500_000
-_RESULT_CAPS = (200, 0)
+_RESULT_CAPS = (60, 0)
 _CUT = "[cut to keep this report small]"
 
 
