@@ -215,6 +215,23 @@ def test_a_simulated_user_is_played_at_home_for_trials_on_a_cluster(steady):
     assert said == ["b", "turn 1", "I heard turn 1", "turn 3"]
 
 
+def test_a_run_leaves_nothing_on_the_scheduler(steady):
+    write("agent.py", "def main(messages): return 'hello'")
+    inputs = suite("a", "b", user={"instructions": "Repeat.", "maxTurns": 2})
+    run("agent.py", inputs, cluster=steady.address, user_model=ScriptedModel(["again"]))
+
+    def kept(dask_scheduler):
+        queues = dask_scheduler.extensions["queues"]
+        tables = dask_scheduler.task_metadata, dask_scheduler.plugins, dask_scheduler.worker_plugins
+        return [
+            name for table in (*tables, queues.queues, queues.client_refcount) for name in table
+        ]
+
+    with distributed.Client(steady.address) as client:
+        wait_until(lambda: "agency-eval" not in str(client.run_on_scheduler(kept)))
+    assert "AttributeError" not in (steady.folder / "scheduler/log").read_text()
+
+
 def test_a_comparison_with_a_revision_runs_on_a_cluster(steady):
     write("agent.py", "main = lambda task: 'right'")
     commit_all()

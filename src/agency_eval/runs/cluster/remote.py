@@ -78,8 +78,7 @@ class CleanUp(distributed.SchedulerPlugin):
 async def remove_run(run_name: str, dask_scheduler: Any) -> None:
     if dask_scheduler.plugins.pop(run_name, None) and run_name in dask_scheduler.worker_plugins:
         await dask_scheduler.unregister_worker_plugin(None, run_name)
-    if (metadata := getattr(dask_scheduler, "_task_metadata", None)) is not None:
-        metadata.pop(run_name, None)
+    dask_scheduler.task_metadata.pop(run_name, None)
     queues = dask_scheduler.extensions["queues"]
     for name in [name for name in queues.queues if str(name).startswith(run_name)]:
         for table in (queues.queues, queues.client_refcount):
