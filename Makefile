@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 EVAL := $(BIN)/agency eval
 DEMO := demo-output
 
-.PHONY: demo test wheel-test bench bench-local docs
+.PHONY: demo test wheel-test floors-test bench bench-local docs
 
 demo: .venv/installed
 	rm -rf $(DEMO)
@@ -22,6 +22,10 @@ test: .venv/installed-dev
 wheel-test: .venv/installed-dev
 	$(BIN)/python -m tests.wheel_check
 
+# The tests that lean most on libraries, with the lowest versions that pyproject.toml allows.
+floors-test: .venv/installed-dev
+	$(BIN)/python -m tests.floors_check
+
 bench: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -38,7 +42,7 @@ docs: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,otel,cluster]' --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,otel,cluster,bedrock,vertex]' --group dev
 	touch $@
 
 .venv-peers/installed: benchmarks/peers/requirements.txt

@@ -2,11 +2,13 @@
 
 import os
 import random
+import shutil
 import subprocess
 import tempfile
+import time
 
 from benchmarks import inputs
-from benchmarks.harness import AGENCY_EVAL, Row, at_most, measure, python
+from benchmarks.harness import AGENCY_EVAL, ROOT, Row, at_most, measure, python
 from tests.support.files import read, wait_until, write
 from tests.support.server import DROP, Http, Server, Text, prefers_good
 
@@ -20,6 +22,12 @@ async def main(body, count):
     await asyncio.gather(*(worker() for _ in range(16)))
 asyncio.run(main(json.load(open(sys.argv[1])), int(sys.argv[2])))
 """
+# For each SDK, the least that a program can do to make a call with it.
+ONE_BARE_CALL = {
+    "openai": "import openai; openai.OpenAI().chat.completions.create(",
+    "anthropic": "import anthropic; anthropic.Anthropic().messages.create(max_tokens=9, ",
+}
+ARGUMENTS = "model='m', messages=[{'role': 'user', 'content': 'Hello'}])"
 
 
 def fresh_cache(folder, server):
@@ -42,7 +50,43 @@ def our_cpu_ms(folder, server):
     return cpu_ms_a_call(lambda calls: judge(folder, server, runs[calls]))
 
 
+def seconds_to_the_first_call(folder, command):
+    """From the start of a process until the server has its first request: the best of five."""
+    arrivals, waits = [], []
+    with Server(lambda call: arrivals.append(time.perf_counter()) or prefers_good(call)) as server:
+        for _ in range(5):
+            env = os.environ | fresh_cache(folder, server)
+            env |= {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "none"}
+            arrivals.clear()
+            started = time.perf_counter()
+            subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
+            waits.append(arrivals[0] - started)
+    return min(waits)
+
+
+def start_up_rows(folder):
+    examples = shutil.copytree(ROOT / "examples", folder / "project/examples")
+    sides = "--agent", examples / "new_agent.py", "--baseline-agent", examples / "old_agent.py"
+    commands = {
+        "judge": [*inputs.run_pair(folder, 8), "-o", folder / "v.json"],
+        "compare": [*sides, "--inputs", examples / "suite.yaml"],
+    }
+    for sdk, call in ONE_BARE_CALL.items():
+        bare = seconds_to_the_first_call(folder, python(call + ARGUMENTS))
+        for name, arguments in commands.items():
+            command = [*AGENCY_EVAL, name, *arguments, "--judge", sdk]
+            ours = seconds_to_the_first_call(examples.parent, command)
+            yield Row(
+                f"A small `{name}` with `{sdk}`, to its first call",
+                f"{ours:.2f} s, ratio {ours / bare:.2f}",
+                f"one bare SDK call: {bare:.2f} s",
+                "under 1 s",
+                ours < 1,
+            )
+
+
 def rows(folder):
+    yield from start_up_rows(folder)
     runs = inputs.run_pair(folder, 1000)
     with Server(latency=0.2) as server:
         took = judge(folder, server, runs, "--concurrency", "64").seconds

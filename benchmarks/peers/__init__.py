@@ -46,7 +46,7 @@ def rows(folder):
         yield at_most(f"CPU for {what}", ours, theirs, 0.1, "s", "`inspect --help`")
     with Server(respond) as server:
         ours = our_cpu_ms(folder, server)
-        for peer, limit in (("autoevals", 0.75), ("pydantic-evals", 0.25), ("inspect-ai", 0.25)):
+        for peer, limit in (("autoevals", 0.5), ("pydantic-evals", 0.25), ("inspect-ai", 0.25)):
 
             def cost(calls, peer=peer):
                 server.calls.clear()

@@ -11,6 +11,14 @@ from aiohttp import web
 
 DROP = object()
 HANG = object()
+GOOGLE_TOKEN = "ya29.token-0123456789"
+_WIRES = {
+    "/messages": "anthropic",
+    "/invoke": "anthropic",
+    ":rawPredict": "anthropic",
+    ":generateContent": "gemini",
+    "/api/chat": "ollama",
+}
 _ENDINGS = {
     "openai": {"done": "stop", "cut": "length", "refused": "content_filter"},
     "anthropic": {"done": "end_turn", "cut": "max_tokens", "refused": "refusal"},
@@ -25,6 +33,8 @@ class Call:
     path: str
     headers: dict
     body: dict
+    url: str = ""
+    """As it was asked for, which is whole if the server was used as a proxy."""
 
     @property
     def user(self):
@@ -38,6 +48,8 @@ class Text:
     text: str
     ending: str = "done"
     usage: bool = True
+    extra: dict = field(default_factory=dict)
+    """Members to add to the reply's body, or to replace."""
 
 
 @dataclass
@@ -76,7 +88,8 @@ def leans_to_good(request, choices):
 class Server:
     """`respond` turns a Call into a dict (sent as the reply's JSON), Text, Http, DROP or HANG."""
 
-    def __init__(self, respond=prefers_good, latency=0):
+    def __init__(self, respond=prefers_good, latency=0, tls=None):
+        self.tls = tls
         self.respond = respond
         self.latency = latency
         self.calls = []
@@ -85,15 +98,16 @@ class Server:
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=2**28)
+        app.router.add_post("/token", _issue_token)
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(
             app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None
         )
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(
-            web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+            web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self.tls).start()
         )
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self
@@ -109,9 +123,10 @@ class Server:
         return {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": "sk-test-0123456789abcdef"}
 
     async def _handle(self, request):
-        wires = {"/messages": "anthropic", ":generateContent": "gemini", "/api/chat": "ollama"}
-        wire = next((wire for end, wire in wires.items() if request.path.endswith(end)), "openai")
-        call = Call(wire, request.path, dict(request.headers), await request.json())
+        wire = next((wire for end, wire in _WIRES.items() if request.path.endswith(end)), "openai")
+        call = Call(
+            wire, request.path, dict(request.headers), await request.json(), request.raw_path
+        )
         self.calls.append(call)
         answer = self.respond(call)
         answer = await answer if inspect.isawaitable(answer) else answer
@@ -135,6 +150,11 @@ class Server:
         return web.json_response(
             _body(call, answer if isinstance(answer, Text) else Text(json.dumps(answer)))
         )
+
+
+async def _issue_token(_request):
+    """Signs in any Google service account."""
+    return web.json_response({"access_token": GOOGLE_TOKEN, "expires_in": 3600})
 
 
 def _body(call, answer):
@@ -164,4 +184,4 @@ def _body(call, answer):
     else:
         body = {"message": message, "done_reason": reason}
         usage = {"prompt_eval_count": 100, "eval_count": 20}
-    return body | (usage if answer.usage else {})
+    return body | (usage if answer.usage else {}) | answer.extra

@@ -3,11 +3,20 @@
 import functools
 import re
 import time
+from types import ModuleType
+
+from agency_eval.core.importing import collector_paused
 
 # No price in the list changes with a prompt's length below this. A test holds that.
 FLAT_BELOW_TOKENS = 30_000
 _PROBE_TOKENS = 1000
 _SECONDS_A_RATE_HOLDS = 600  # Some prices change with the time of day.
+# Each with the names that it may be listed under.
+_DEARER_TIERS = {
+    "priority": ("priority", "fast"),
+    "fast": ("fast", "priority"),
+    "ultrafast": ("ultrafast",),
+}
 _LOCAL_PROVIDERS = ("ollama", "lm_studio", "lmstudio", "llama.cpp")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LOCAL_TAG = r":(latest|\d+(\.\d+)?[bm])\b"  # As in deepseek-r1:8b, which is not DeepSeek's API.
@@ -18,17 +27,22 @@ def preload() -> None:
     cost_usd("gpt-4o", input_tokens=0, output_tokens=0)
 
 
+@functools.lru_cache(maxsize=256)
+def provider_at(url: str) -> str | None:
+    """Name the company whose API is at `url`, if the price list knows it."""
+    address = "https://" + url.partition("://")[2].lower() + "/"
+    providers = _price_list().data.providers
+    return next((known.id for known in providers if re.match(known.api_pattern, address)), None)
+
+
 def provider_of(model: str, named: str | None, host: str | None) -> str | None:
     """Say whose prices apply to a call, from the provider and the host that its span names.
 
     None leaves that to the model's name. One vendor's SDK can call another's service, so a known
     host beats the name.
     """
-    from genai_prices.data import providers
-
-    for provider in providers if host else ():
-        if any(re.match(provider.api_pattern, f"https://{host}/{path}") for path in ("", "api")):
-            return provider.id
+    if host and (provider := provider_at(f"https://{host}")):
+        return provider
     named = named and named.lower().replace("x_ai", "x-ai")
     if named in _LOCAL_PROVIDERS or (named and _has_price(model, named)):
         return named
@@ -38,7 +52,7 @@ def provider_of(model: str, named: str | None, host: str | None) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def _has_price(model: str, provider: str) -> bool:
-    return _look_up(model, provider, 0, 0, 0, 0) is not None
+    return _look_up(model, provider, None, 0, 0, 0, 0) is not None
 
 
 def cost_usd(
@@ -49,39 +63,63 @@ def cost_usd(
     output_tokens: int,
     cache_read_tokens: int = 0,
     cache_write_tokens: int = 0,
+    tier: str | None = None,
 ) -> float | None:
-    """The cost in dollars, or None when it is unknown. `input_tokens` includes cached ones."""
+    """Return the cost in dollars, or None when it is unknown.
+
+    `input_tokens` includes cached ones. `tier` is the service's tier or speed, such as "flex".
+    """
     if provider is None and re.search(_LOCAL_TAG, model):
         return None
     if provider in _LOCAL_PROVIDERS and "cloud" not in model:
         return 0
+    if tier in _DEARER_TIERS:
+        standard = _rates(model, provider, None)
+        listed = (name for name in _DEARER_TIERS[tier] if _rates(model, provider, name) != standard)
+        if (tier := next(listed, None)) is None:
+            return None  # The list lacks this tier, and the standard price would be too low.
     counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
     if input_tokens >= FLAT_BELOW_TOKENS or cache_read_tokens or cache_write_tokens:
-        return _look_up(model, provider, *counts)
-    rates = _flat_rates(model, provider, time.time() // _SECONDS_A_RATE_HOLDS)
+        return _look_up(model, provider, tier, *counts)
+    rates = _rates(model, provider, tier)
     if rates is None:
         return None
     return round(rates[0] + rates[1] * input_tokens + rates[2] * output_tokens, 15)
 
 
+def _rates(model: str, provider: str | None, tier: str | None) -> tuple[float, ...] | None:
+    return _flat_rates(model, provider, tier, time.time() // _SECONDS_A_RATE_HOLDS)
+
+
 @functools.lru_cache(maxsize=256)
-def _flat_rates(model: str, provider: str | None, _period: float) -> tuple[float, ...] | None:
+def _flat_rates(
+    model: str, provider: str | None, tier: str | None, _period: float
+) -> tuple[float, ...] | None:
     """Find the price of a call, a token in and a token out. A look-up each time is a fifth of
     a judge call's CPU.
     """
     probes = ((0, 0), (_PROBE_TOKENS, 0), (0, _PROBE_TOKENS))
-    base, *others = (_look_up(model, provider, *probe, 0, 0) for probe in probes)
+    base, *others = (_look_up(model, provider, tier, *probe, 0, 0) for probe in probes)
     if base is None or None in others:
         return None
     return base, *(((cost or 0) - base) / _PROBE_TOKENS for cost in others)
 
 
-def _look_up(model: str, provider: str | None, *counts: int) -> float | None:
-    import genai_prices
-
+def _look_up(model: str, provider: str | None, tier: str | None, *counts: int) -> float | None:
+    genai_prices = _price_list()
+    context = {"service_tier": tier, "speed": tier} if tier else None
     names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
     try:
         usage = genai_prices.Usage(**dict(zip(names, counts, strict=True)))
-        return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+        price = genai_prices.calc_price(usage, model, provider_id=provider, price_context=context)
     except (LookupError, ValueError):
         return None
+    return float(price.total_price)
+
+
+@functools.cache
+def _price_list() -> ModuleType:
+    with collector_paused():
+        import genai_prices.data
+
+    return genai_prices

@@ -44,6 +44,7 @@ _NAMED_KEY = re.compile(
     r"(?i)((?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token)\\?['\"]? ?[:=] ?\\?['\"])"
     r"[^'\"\s]{12,}?(?=\\?['\"])"
 )
+_HEADER = r"(?i)([\w-]+) *[:=] *(?:(?:Bearer|Basic)(?: +|%20))?([^\s,]+)"
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
 
 _remembered: set[str] = set()
@@ -109,6 +110,13 @@ def _secrets_in(name: str, value: str) -> list[str]:
         return []
     is_key = re.fullmatch(_KEY_SHAPE, value) or (is_secret_name(name) and not os.path.exists(value))
     passwords = re.findall(rf"://[^/:@\s]*:([^/@\s]{{{_SHORTEST_SECRET},}})@", value)
+    if name.upper().endswith("_HEADERS"):  # As OPENAI_CUSTOM_HEADERS, with a gateway's token.
+        passwords += [
+            token
+            for header, token in re.findall(_HEADER, value)
+            if len(token) >= _SHORTEST_SECRET
+            and (is_secret_name(header) or "authorization" in header.lower())
+        ]
     return [value, *passwords] if is_key else passwords
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.models.thinking import after_thinking
 
 _Range = msgspec.Meta(ge=0, le=100)
 _Percent = Annotated[int, _Range] | Annotated[float, _Range]
@@ -82,9 +83,7 @@ Parsed = TypeVar("Parsed", Vote, Grade)
 def read_reply(text: str, kind: type[Parsed], shown: str) -> Parsed:
     """Find the judge's own verdict in `text`, and not one that it quoted from `shown`."""
     key = kind.__struct_fields__[0]
-    if text.lstrip().startswith("<think>"):
-        text = text.partition("</think>")[2]
-    found = list(_objects(text, key))
+    found = list(_objects(after_thinking(text), key))
     if None in found:
         raise ValueError("its JSON is broken or cut off")
     if f'"{key}' in shown:

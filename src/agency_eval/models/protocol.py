@@ -27,6 +27,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """The JSON Schema of the reply, or None for plain text."""
     opening: str = ""
     """The first words of the reply, which only a model that can `choose` is given."""
+    max_output_tokens: int | None = None
+    """A higher cap than the model's usual one, once a reply has been cut off."""
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -128,6 +130,10 @@ class TransientError(CallError):
 
 class RejectedError(CallError):
     """The service turned this request down for a reason that may hold for every other too."""
+
+
+class CutOffError(RejectedError):
+    """The reply reached its cap of tokens, and may be asked for again with a higher one."""
 
 
 class StopError(UnfinishedError):

@@ -7,6 +7,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.messages import nearest_hint
 from agency_eval.models.hosted.anthropic_messages import Anthropic
 from agency_eval.models.hosted.base import HostedModel
+from agency_eval.models.hosted.claude_clouds import Bedrock, Vertex
 from agency_eval.models.hosted.gemini import Gemini
 from agency_eval.models.hosted.ollama import Ollama
 from agency_eval.models.hosted.openai_chat import Azure, OpenAI, OpenRouter
@@ -20,6 +21,8 @@ _HOSTED: dict[str, type[HostedModel]] = {
     "azure": Azure,
     "openrouter": OpenRouter,
     "ollama": Ollama,
+    "bedrock": Bedrock,
+    "vertex": Vertex,
 }
 # In the order in which their keys are looked for.
 _DEFAULT_MODELS = {

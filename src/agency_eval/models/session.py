@@ -18,7 +18,9 @@ from agency_eval.models.cache import Cache, cache_key
 from agency_eval.models.hosted.base import HostedModel
 from agency_eval.models.protocol import (
     CallError,
+    CutOffError,
     Model,
+    RejectedError,
     Reply,
     Request,
     StopError,
@@ -34,6 +36,8 @@ T = TypeVar("T")
 # For estimates: a verdict with a short explanation. A model that thinks first uses more.
 _TYPICAL_OUTPUT_TOKENS = 150
 _BYTES_A_TOKEN = 4
+# A cut-off reply is asked for again with twice the cap, up to this many times the usual one.
+_HIGHEST_CAP_FACTOR = 4
 
 
 class Call(msgspec.Struct, Generic[T]):
@@ -70,6 +74,8 @@ class Session:
         self._retries = Retries(model.name, self.concurrency)
         self._under_way: dict[bytes, asyncio.Event] = {}
         self._estimated: set[bytes] = set()
+        self._cap = self.abilities.max_output_tokens
+        self._answered = 0
         if settings.max_cost is not None and self._price(1, 1) is None:
             raise InputError(f"--max-cost: no price is known for {model.name}. Use --max-calls.")
 
@@ -127,6 +133,7 @@ class Session:
 
     def _key(self, call: Call[Any]) -> bytes:
         request = msgspec.structs.asdict(call.request)
+        del request["max_output_tokens"]  # A whole reply is as good under any cap.
         if not call.request.history:  # As users' caches already have it.
             del request["history"]
         variant = call.choices or call.sample
@@ -142,7 +149,7 @@ class Session:
 
     async def _ask(self, call: Call[T]) -> tuple[str, T]:
         async def attempt() -> tuple[str, T]:
-            text = json_text.well_formed((await self._attempt(call)).text)
+            text = json_text.well_formed((await self._whole_reply(call)).text)
             try:
                 return text, call.parse(text)
             except ValueError as error:
@@ -155,6 +162,30 @@ class Session:
             self.stop(str(error))
             raise
 
+    async def _whole_reply(self, call: Call[Any]) -> Reply:
+        """Raise the cap while the reply is cut off. Later calls start from a cap that sufficed."""
+        usual, cap, cut_off = self.abilities.max_output_tokens, self._cap, None
+        while True:
+            if cap > usual:
+                request = msgspec.structs.replace(call.request, max_output_tokens=cap)
+                call = msgspec.structs.replace(call, request=request)
+            try:
+                reply = await self._attempt(call)
+            except CutOffError as error:
+                if cap >= _HIGHEST_CAP_FACTOR * usual:
+                    raise
+                cap, cut_off = 2 * cap, error
+            except RejectedError as error:
+                if cut_off is None:
+                    raise
+                raise RejectedError(
+                    f"the reply was cut off at the cap of {cap // 2:,} tokens, and a higher cap "
+                    f"was turned down ({error})"
+                ) from None
+            else:
+                self._cap = max(self._cap, cap)
+                return reply
+
     async def _attempt(self, call: Call[Any]) -> Reply:
         async with self._throttle:
             if self.stopped:
@@ -164,6 +195,7 @@ class Session:
             paid = None
             try:
                 paid = await self._send_in_time(call)
+                self._answered += 1
                 self._throttle.recover()
                 return paid
             except CallError as error:
@@ -181,10 +213,13 @@ class Session:
                         usage.add(paid)
 
     async def _send_in_time(self, call: Call[Any]) -> Reply:
+        answered_before = self._answered
         try:
             async with asyncio.timeout(None if self._deadline == math.inf else self._deadline):
                 return await self._reply(call)
         except TimeoutError:
+            if self._answered > answered_before:  # So it may have waited in the server's queue.
+                self._throttle.back_off()
             # The service may have finished the work and charged for it, so its cost is unknown.
             raise TransientError(
                 f"no answer within {self._deadline:g} s (--call-timeout)", paid=Reply("")
@@ -206,7 +241,8 @@ class Session:
         if self._budget.max_cost is None:
             return 0
         # No token is shorter than a byte.
-        return self._price(_size(request), self.abilities.max_output_tokens) or 0
+        cap = request.max_output_tokens or self.abilities.max_output_tokens
+        return self._price(_size(request), cap) or 0
 
     def _price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self.abilities.price(input_tokens, output_tokens) if self.abilities.price else None

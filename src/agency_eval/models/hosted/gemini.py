@@ -7,13 +7,25 @@ import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.models.hosted.base import Completion, Ending, HostedModel
+from agency_eval.models.hosted.connection import Connection
 from agency_eval.models.hosted.transport import PlainTransport
-from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
+from agency_eval.models.protocol import Request
 
 _ROLES = {"user": "user", "assistant": "model"}
-_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+_REFUSALS = (
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "LANGUAGE",
+    "ESCALATION",
+)
+_DISABLED = "PUP_LIMITED_DISABLED"
 _ENDINGS: dict[str | None, Ending] = {
+    None: "done",
     "STOP": "done",
+    _DISABLED: "account disabled",
     "MAX_TOKENS": "cut off",
     "CONTINUATION": "cut off",
     **dict.fromkeys(_REFUSALS, "refused"),
@@ -49,6 +61,7 @@ class _Body(msgspec.Struct, rename="camel"):
     candidates: list[_Candidate] = []
     prompt_feedback: _Feedback = msgspec.field(default_factory=_Feedback)
     usage_metadata: _Usage = msgspec.field(default_factory=_Usage)
+    model_version: str | None = None
 
 
 class Gemini(HostedModel):
@@ -57,15 +70,17 @@ class Gemini(HostedModel):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
+    cap_option = "maxOutputTokens"
 
-    def connect(self, key: str) -> PlainTransport:
-        return PlainTransport(self.url, {"x-goog-api-key": key})
+    def connect(self, connection: Connection, key: str) -> PlainTransport:
+        return PlainTransport(connection, {"x-goog-api-key": key})
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
-        config: dict[str, Any] = {"maxOutputTokens": MAX_OUTPUT_TOKENS}
+        config: dict[str, Any] = self.cap(request)
         if request.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
-        return f"/v1beta/models/{quote(self.model.removeprefix('models/'))}:generateContent", {
+        model = quote(self.model.removeprefix("models/"))
+        return self.url_of(f"/v1beta/models/{model}:generateContent"), {
             "systemInstruction": {"parts": [{"text": request.system}]},
             "contents": [
                 {"role": _ROLES[message["role"]], "parts": [{"text": message["content"]}]}
@@ -80,11 +95,14 @@ class Gemini(HostedModel):
         if not (reply.candidates or blocked):
             raise ValueError("no candidates")
         candidate = reply.candidates[0] if reply.candidates else _Candidate()
+        reason = blocked or candidate.finish_reason
+        is_refused = blocked and reason != _DISABLED
         return Completion(
             text="".join(part.text for part in candidate.content.parts if not part.thought),
-            ending="refused" if blocked else _ENDINGS.get(candidate.finish_reason, "broken"),
-            reason=blocked or candidate.finish_reason,
+            ending="refused" if is_refused else _ENDINGS.get(reason, "broken"),
+            reason=reason,
             input_tokens=usage.prompt_token_count,
             output_tokens=usage.candidates_token_count + usage.thoughts_token_count,
             cache_read_tokens=usage.cached_content_token_count,
+            model=reply.model_version,
         )

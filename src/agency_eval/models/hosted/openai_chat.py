@@ -1,45 +1,94 @@
 """OpenAI's chat completions, and the servers that copy them."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.models.hosted import failures
 from agency_eval.models.hosted.base import Completion, Ending, HostedModel
+from agency_eval.models.hosted.connection import Connection, HttpResponse
+from agency_eval.models.hosted.sdk_loading import load_sdk
 from agency_eval.models.hosted.transport import SdkTransport
-from agency_eval.models.protocol import MAX_OUTPUT_TOKENS, Request
+from agency_eval.models.protocol import RejectedError, Request
 
-_ENDINGS: dict[str | None, Ending] = {
-    "stop": "done",
+# Servers have many words for a good end, such as "stop" and "eos", so any other counts as one.
+_ENDINGS: dict[str, Ending] = {
     "length": "cut off",
+    "max_tokens": "cut off",
+    "model_length": "out of context",
     "content_filter": "refused",
+    "error": "broken",
+    "abort": "broken",
+    "insufficient_system_resource": "broken",
 }
+# From GPT-5.6, a prompt of 1,024 tokens is written to the cache, at a quarter above the price.
+_CHARGES_FOR_CACHE_WRITES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
+_FEWEST_BYTES_CACHED = 2048
+_CACHE_OPTION = "prompt_cache_options"
+_ABOUT_THE_SIZE = re.compile(r"context|too (large|high)|at most|less than|maximum|exceed", re.I)
+_TICKS_A_DOLLAR = 1e10
+
+
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: str | None = None
 
 
 class _Message(msgspec.Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
 
 
 class _Choice(msgspec.Struct):
     message: _Message
-    finish_reason: str | None = "stop"
+    finish_reason: str | None = None
+    error: Any = None
 
 
-class _CacheDetails(msgspec.Struct):
+class _TokenDetails(msgspec.Struct):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class _Usage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: _CacheDetails | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _TokenDetails | None = None
+    completion_tokens_details: _TokenDetails | None = None
+    cost: Any = None
+    cost_details: Any = None
+    is_byok: Any = None
+    cost_in_usd_ticks: float | None = None
+
+    def output_tokens(self) -> int | None:
+        """Count thinking too, which xAI and Google leave out of `completion_tokens`."""
+        if (written := self.completion_tokens) is None:
+            return None
+        if self.total_tokens is not None and self.prompt_tokens is not None:
+            return max(written, self.total_tokens - self.prompt_tokens)
+        thought = (self.completion_tokens_details or _TokenDetails()).reasoning_tokens or 0
+        return written + thought if thought > written else written
+
+    def cost_usd(self) -> float | None:
+        """Read the cost as OpenRouter, Perplexity or xAI states it."""
+        match self.cost, self.is_byok and self.cost_details:
+            case int() | float() as fee, {"upstream_inference_cost": int() | float() as upstream}:
+                return fee + upstream
+            case (int() | float() as cost) | {"total_cost": int() | float() as cost}, _:
+                return cost
+        return self.cost_in_usd_ticks / _TICKS_A_DOLLAR if self.cost_in_usd_ticks else None
 
 
 class _Body(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
     usage: _Usage | None = None
+    model: str | None = None
+    service_tier: str | None = None
 
 
 class OpenAI(HostedModel):
@@ -48,53 +97,86 @@ class OpenAI(HostedModel):
     key_variables = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
-    _cap_name = "max_completion_tokens"
+    cap_option = "max_completion_tokens"
 
-    def connect(self, key: str) -> SdkTransport:
-        import openai
+    def __init__(self, model: str, options: Mapping[str, Any]) -> None:
+        super().__init__(model, options)
+        self._charges_for_cache_writes = bool(_CHARGES_FOR_CACHE_WRITES.search(model))
+        self._takes_cache_option = _CACHE_OPTION not in options
 
-        # The SDK insists on a key, though a local server wants none.
+    def connect(self, connection: Connection, key: str) -> SdkTransport:
+        key = key or "none"  # The SDK insists on a key, though a local server wants none.
+        own_headers = None if self.provider == "openai" else {"Authorization": f"Bearer {key}"}
         transport = SdkTransport(
-            openai, openai.AsyncOpenAI, api_key=key or "none", base_url=self.url
+            connection,
+            load_sdk("openai"),
+            "AsyncOpenAI",
+            own_headers,
+            api_key=key,
+            base_url=self.url,
         )
-        if type(self) is not OpenAI:  # The SDK took these from OpenAI's own variables.
-            transport.client.organization = transport.client.project = None
         transport.client.admin_api_key = None
         return transport
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
-        body: dict[str, Any] = {
-            "model": self.model,
-            "messages": request.messages,
-        }
-        if "max_tokens" not in self.options:
-            body[self._cap_name] = MAX_OUTPUT_TOKENS
+        body: dict[str, Any] = {"model": self.model, "messages": request.messages}
+        body |= self.cap(request)
         if request.schema:
             schema = {"name": "reply", "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return "/chat/completions", body | self.options
+        if self._charges_for_cache_writes and self._takes_cache_option and _is_read_once(request):
+            body[_CACHE_OPTION] = {"mode": "explicit"}
+        return self.url_of("/chat/completions"), body | self.options
 
-    def adapt(self, complaint: str) -> bool:
-        # vLLM names the field when the cap doesn't fit the context, which is another matter.
-        if "max_completion_tokens" not in complaint or "context" in complaint:
-            return False
-        self._cap_name = "max_tokens"
-        return True
+    def adapt(self, complaint: str, sent: Mapping[str, Any]) -> bool:
+        ours = sent.keys() - self.options.keys()
+        if _CACHE_OPTION in ours and re.search(f"{_CACHE_OPTION}|requested parameters", complaint):
+            self._takes_cache_option = False
+            return True
+        newer_name = "max_completion_tokens"
+        if newer_name in ours and newer_name in complaint and not _ABOUT_THE_SIZE.search(complaint):
+            self.cap_option = "max_tokens"
+            return True
+        return False
+
+    def classify(self, response: HttpResponse, text: str) -> Exception:
+        # OpenRouter answers a bad key with 401, and keeps 403 for a request that it blocks.
+        is_openrouter = self.provider == "openrouter" or self.host == "openrouter.ai"
+        if is_openrouter and response.status == 403 and not failures.is_about_the_account(text):
+            return RejectedError(f"the request was blocked ({failures.describe(response, text)})")
+        return super().classify(response, text)
 
     def read(self, body: bytes) -> Completion:
         reply = json_text.decode_as(body, _Body)
         choice, usage = reply.choices[0], reply.usage or _Usage()
-        cache = usage.prompt_tokens_details or _CacheDetails()
-        refusal = choice.message.refusal
+        if choice.error:
+            raise ValueError("the choice is an error")
+        cache = usage.prompt_tokens_details or _TokenDetails()
+        if cache.cache_write_tokens and _CHARGES_FOR_CACHE_WRITES.search(reply.model or ""):
+            self._charges_for_cache_writes = True  # An alias or a deployment hid the model's name.
+        text, refusal = choice.message.content or "", choice.message.refusal
+        if isinstance(text, list):
+            text = "".join(part.text or "" for part in text if part.type == "text")
         return Completion(
-            text=choice.message.content or "",
-            ending="refused" if refusal else _ENDINGS.get(choice.finish_reason or "stop", "broken"),
+            text=text,
+            ending="refused"
+            if refusal
+            else _ENDINGS.get((choice.finish_reason or "").lower(), "done"),
             reason=refusal or choice.finish_reason,
             input_tokens=usage.prompt_tokens,
-            output_tokens=usage.completion_tokens,
+            output_tokens=usage.output_tokens(),
             cache_read_tokens=cache.cached_tokens or 0,
             cache_write_tokens=cache.cache_write_tokens or 0,
+            model=reply.model,
+            tier=reply.service_tier,
+            cost_usd=usage.cost_usd(),
         )
+
+
+def _is_read_once(request: Request) -> bool:
+    """Say whether a prompt is long enough to be cached, and is no conversation that goes on."""
+    size = len(request.system.encode()) + len(request.user.encode())
+    return not request.history and size >= _FEWEST_BYTES_CACHED
 
 
 class Azure(OpenAI):
@@ -105,7 +187,9 @@ class Azure(OpenAI):
     default_url = ""
 
     def endpoint(self, url: str) -> str:
-        return url.rstrip("/").removesuffix("/openai/v1") + "/openai/v1"
+        """Take the resource's address from any URL that Azure's portal shows for it."""
+        route = r"(?<!/)/openai(/(v1|deployments|responses)(/.*)?)?$"
+        return re.sub(route, "", url.partition("?")[0].rstrip("/")) + "/openai/v1"
 
     def needs_key(self) -> bool:
         return True
@@ -117,8 +201,13 @@ class OpenRouter(OpenAI):
     key_variables = ("OPENROUTER_API_KEY",)
     url_variable = "OPENROUTER_BASE_URL"
     default_url = "https://openrouter.ai/api/v1"
+    cap_option = "max_tokens"  # With `require_parameters`, the newer name rules out most backends.
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
-        path, body = super().write(request)
-        # Otherwise it may pick a backend that ignores the schema.
-        return path, ({"provider": {"require_parameters": True}} if request.schema else {}) | body
+        url, body = super().write(request)
+        if "max_completion_tokens" in body:
+            body["max_tokens"] = body.pop("max_completion_tokens")
+        if request.schema and isinstance(routing := body.get("provider", {}), dict):
+            # Otherwise it may pick a backend that ignores the schema.
+            body["provider"] = {"require_parameters": True} | routing
+        return url, body
