@@ -270,7 +270,7 @@ def test_a_file_that_went_through_a_spreadsheet_gives_the_same(model):
                 ["Our labels"],
                 ["ID", "Goal", "A", "B", "Label", "Order", "Position"],
                 ["7", "be good", "1.5", "good 1", "a", "Random", "1.0"],
-                ["x", "be good", "two\r\nlines", "good 2", "b ", "Random", "3"],
+                ["x", "be good", "two\r\nlines", "good 2", "b ", "Random", "3E+00"],
                 [],
                 ["y", "be good", "TRUE", "good 3", "Tie", "Random", "2"],
                 ["z", "be good", "'=1+1", "good 4", "SKIP", "Random", "4"],
@@ -315,6 +315,7 @@ def test_labels_count_on_inputs_that_the_judge_did_not_reach(pairs, model, optio
     found = labelled(verdict, drawn(pairs, ["A"] * 40))
     assert len(verdict.per_input) < 50
     assert (found.measures[0].labels, found.measures[0].observations) == (40, 100)
+    assert f"of the {found.labels.judged} that it judged" in report(found, "r.md").read_text()
     assert found.decision.outcome == "worse"
     assert not found.gate.could_not_tell
 

@@ -6,7 +6,29 @@ from markdown_it import MarkdownIt
 
 from agency_eval import judge, load_result, report
 from tests.reports.conftest import NASTY
-from tests.support.files import make_run, record, write, write_lines
+from tests.support.files import Trials, make_run, record, write, write_lines
+
+# Of what we write, what Jenkins's junit-10.xsd takes: an element's required attributes, its
+# other attributes, and its children.
+OUTCOME = set(), {"message", "type"}, set()
+JUNIT = {
+    "testsuites": (set(), {"name", "time", "tests", "failures", "errors"}, {"testsuite"}),
+    "testsuite": ({"name", "tests", "failures", "errors"}, {"skipped", "time"}, {"testcase"}),
+    "testcase": ({"name"}, {"classname", "time"}, {"failure", "error", "skipped", "system-out"}),
+    "failure": OUTCOME,
+    "error": OUTCOME,
+    "skipped": OUTCOME,
+    "system-out": (set(), set(), set()),
+}
+
+
+def valid_junit(path):
+    root = ElementTree.parse(path).getroot()
+    for element in root.iter():
+        required, optional, children = JUNIT[element.tag]
+        assert required <= element.attrib.keys() <= required | optional
+        assert {child.tag for child in element} <= children
+    return root
 
 
 def test_markdown_keeps_users_text_as_text(verdict):
@@ -27,13 +49,25 @@ def test_markdown_fits_a_comment(model):
 
 
 def test_junit_fails_what_a_gate_fails(verdict):
-    root = ElementTree.parse(report(verdict, "r.xml")).getroot()
+    root = valid_junit(report(verdict, "r.xml"))
     failed = [
         case.get("name") for case in root.iter("testcase") if case.find("failure") is not None
     ]
     assert [name[:10] for name in failed] == ["conclusion", "crash", NASTY[:10]]
     assert root.get("tests") == "124"
     assert root.get("failures") == "3"
+
+
+def test_junit_of_a_run_has_a_test_for_each_trial():
+    checks = [{"contains": "good"}, {"meets": "It is polite."}]
+    make_run("a", [Trials(["good", "x"]), "good"], checks=lambda name: checks[: 1 + (name == "q1")])
+    root = valid_junit(report("a", "r.xml"))
+    assert {case.get("name"): [child.tag for child in case] for case in root.iter("testcase")} == {
+        "q0 (trial 1)": [],
+        "q0 (trial 2)": ["failure"],
+        "q1": ["skipped"],
+    }
+    assert root[0].get("skipped") == "1"
 
 
 def test_a_stored_verdict_reads_back_whole(verdict):
@@ -59,10 +93,13 @@ def test_every_result_has_every_format(cli, server, args):
     make_run("b", ["bad", "y"])
     write("c.json", [{"contains": "good"}])
     write_lines("l.jsonl", [{"goal": "g", "a": "good", "b": "x", "label": "B"}])
-    done = cli(*args, "-o", "out.json", "--report", "now.md", "--report", "r.xml")
+    done = cli(
+        *args, "-o", "out.json", "--report", "now.md", "--report", "r.xml", "--report", "r.csv"
+    )
+    assert report("out.json", "later.csv").read_bytes() == Path("r.csv").read_bytes()
     assert cli("report", "out.json").stdout == "Wrote report to out.html\n"
     assert report("out.json", "later.md").read_bytes() == Path("now.md").read_bytes()
-    assert int(ElementTree.parse("r.xml").getroot().get("tests")) > 0
+    assert int(valid_junit("r.xml").get("tests")) > 0
     headline = done.stdout.splitlines()[0]
     assert headline[-8:] in Path("out.html").read_text(encoding="utf-8")
 

@@ -22,6 +22,7 @@ class LabelCounts(msgspec.Struct):
     skipped: int
     of: int
     conflicts: int
+    judged: int
     agreement: float | None
 
 
@@ -40,6 +41,7 @@ def count_labels(inputs: Sequence[MeasuredInput]) -> LabelCounts:
         skipped=sum(map(_was_offered, by_input)) - labelled,
         of=len(by_input),
         conflicts=sum(len(set(pair.labels)) > 1 for pair in pairs),
+        judged=len(hits),
         agreement=fmean(hits) if hits else None,
     )
 

@@ -68,8 +68,7 @@ def apply_labels(
 def with_labels(verdict: SuiteVerdict, labels: MatchedLabels) -> SuiteVerdict:
     """Conclude a verdict again from its measurements, with these labels in place of any others."""
     assert verdict.rules
-    is_drawn = labels.is_random and labels.has_positions
-    rules = replace(verdict.rules, labels="drawn" if is_drawn else "unverified")
+    rules = replace(verdict.rules, labels="drawn" if labels.has_positions else "unverified")
     inputs = list(map(labels.given_to, verdict.measurements))
     analysis = analyse(inputs, rules)
     own = (finding for finding in verdict.measures if finding.name == PREFERENCE)

@@ -35,7 +35,14 @@ from agency_eval.core.settings import Settings
 from agency_eval.judges.labels import read_labels
 from agency_eval.judges.samples import winner_by
 from agency_eval.models.protocol import Usage
-from agency_eval.results.verdicts import InputVerdict, NotCounted, Policy, RunTotals, SuiteVerdict
+from agency_eval.results.verdicts import (
+    InputVerdict,
+    NotCounted,
+    Policy,
+    RunTotals,
+    SuiteVerdict,
+    UnjudgedTrial,
+)
 from agency_eval.runs.reading import Run, Trial
 from agency_eval.suites.inputs import Input, same_task
 
@@ -49,6 +56,18 @@ class ComparedInput(msgspec.Struct):
     has_measures: bool
     """Whether it has a check or a metric."""
     extra: list[tuple[SeenTrial, SeenTrial]] = []
+
+    def unjudged(self) -> Iterator[UnjudgedTrial]:
+        """Yield what each side answered, in every trial on which there is no verdict."""
+        paired, told = self.paired, self.paired.assignment
+        judged = {p.b.measured.trial for p in paired.pairs if isinstance(p.verdict, InputVerdict)}
+        a, b = (
+            {t.measured.trial: t.side.response for t in (*planned, *(p[side] for p in self.extra))}
+            for side, planned in enumerate((paired.a, paired.b))
+        )
+        for number in sorted((a.keys() | b.keys()) - judged):
+            responses = a.get(number), b.get(number)
+            yield UnjudgedTrial(paired.input_id, number, told.task, told.goal or None, responses)
 
 
 class Comparison(Job[SuiteVerdict]):
@@ -118,6 +137,7 @@ class Comparison(Job[SuiteVerdict]):
             not_counted=not_counted,
             runs=(self._totals(0), self._totals(1)),
             per_input=judged,
+            unjudged=[trial for entry in self.inputs.values() for trial in entry.unjudged()],
             rules=rules,
             measurements=measurements,
         )
@@ -204,7 +224,7 @@ class Comparison(Job[SuiteVerdict]):
 
     def _preferences(self, paired: PairedInput) -> list[Measurement]:
         if paired.problem:
-            return [Missing(str(paired.problem))] if paired.has_goal else []
+            return [Missing(str(paired.problem))] if paired.assignment.goal else []
         return [
             pair.preference(self.settings.confidence_threshold)
             for pair in paired.pairs

@@ -37,7 +37,7 @@ class MatchedLabels(msgspec.Struct):
     source: str
     is_random: bool
     has_positions: bool
-    """Whether every row has its place in the order, so that a lost one would show."""
+    """Whether every row has its place in a random order, so that a lost one would show."""
     by_pair: dict[tuple[str, int], list[Winner]]
     """By input and trial. A pair that was only skipped has an empty list."""
 

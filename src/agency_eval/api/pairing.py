@@ -126,7 +126,7 @@ class PairedInput(msgspec.Struct, kw_only=True):
 
     input_id: str
     observation: str
-    has_goal: bool
+    assignment: Assignment
     a: list[SeenTrial]
     b: list[SeenTrial]
     problem: NotCounted | None
@@ -212,7 +212,7 @@ def pair_input(
     return PairedInput(
         input_id=input_id,
         observation=observation_of(item, assignment),
-        has_goal=bool(item.goal),
+        assignment=assignment,
         a=a,
         b=b,
         problem=problem,

@@ -118,27 +118,34 @@ def _row(place: str, fields: dict[str, Any]) -> LabelRow:
     if (label := (text["label"] or "").strip().lower()) not in _LABELS:
         raise InputError(f"{place}: the label is {fields['label']!r:.40}. Write A, B, tie or skip.")
 
-    def count(key: str) -> int | None:
-        if not (given := (text.get(key) or "").strip()):
-            return None
-        if not (found := re.fullmatch(r"0*([1-9]\d{0,8})([.,]0*)?", given, re.ASCII)):
-            raise InputError(f"{place}: its {key} is {given!r:.40}. Write a whole number from 1.")
-        return int(found[1])
-
+    # Without this mark, a column named "position" or "of" may mean anything.
+    is_random = (text.get("order") or "").strip().lower() == "random"
+    position, of = (_count(text.get(key)) if is_random else None for key in ("position", "of"))
+    if is_random and text.get("position") and not position:
+        raise InputError(
+            f"{place}: its position is {text['position']!r:.40}. Write a whole number from 1."
+        )
     return LabelRow(
         place=place,
         id=text.get("id") or None,
-        trial=count("trial"),
+        trial=_count(text.get("trial")),
         assignment=Assignment(
             text["goal"] or "", text.get("task") or None, text.get("expected") or None
         ),
         responses=(text["a"], text["b"]),
         logs=(text.get("loga") or None, text.get("logb") or None),
         label=_LABELS[label],
-        is_random=(text.get("order") or "").strip().lower() == "random",
-        position=count("position"),
-        of=count("of"),
+        is_random=is_random,
+        position=position,
+        of=of,
     )
+
+
+def _count(text: str | None) -> int | None:
+    """Read a whole number from 1 up, as in 1200, 1,200, 1200.0 or 1.2E+03."""
+    plain = re.sub(r"[,. ](?=\d{3}\b)", "", (text or "").strip()).replace(",", ".")
+    number = float(plain) if _NUMBER.fullmatch(plain) else 0.0
+    return int(number) if number >= 1 and number.is_integer() else None
 
 
 def _shown(row: LabelRow, side: int, show: Show) -> Shown:

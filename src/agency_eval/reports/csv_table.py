@@ -22,6 +22,8 @@ def csv_table(rows: list[Row]) -> bytes:
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)  # A count reads back from a result's file as a float.
     if not isinstance(value, str):
         return value
     text = well_formed(value)

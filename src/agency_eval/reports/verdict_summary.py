@@ -76,7 +76,8 @@ def _labels_text(labels: Labels) -> str:
     """Say what the people's preference rests on, and what the judge found by itself."""
     text = f"People labelled {labels.labelled:,} of the {counted(labels.of, 'input')} that differ."
     if labels.agreement is not None:
-        text += f" The judge agreed with {words.percent(labels.agreement)} of the labels"
+        seen = "labels" if labels.judged >= labels.labelled else f"{labels.judged:,} that it judged"
+        text += f" The judge agreed with {words.percent(labels.agreement)} of the {seen}"
         is_needed = labels.labelled < labels.of
         text += f", and its verdicts have a weight of {labels.weight:.2f}." if is_needed else "."
     if own := labels.judge_preference:

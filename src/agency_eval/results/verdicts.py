@@ -124,6 +124,16 @@ class NotCounted(Stored):
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
 
 
+class UnjudgedTrial(Stored):
+    """The task and both responses of a trial that has no verdict to hold them."""
+
+    input_id: str
+    trial: int
+    task: str | None
+    goal: str | None
+    responses: tuple[str | None, str | None]
+
+
 class RunTotals(Stored, kw_only=True):
     """One run's sums over the inputs that both finished. None is an amount not recorded."""
 
@@ -174,8 +184,10 @@ class Labels(Stored, kw_only=True):
     """How many pairs have labels that differ. Each counts once, as their mean."""
     is_random: bool
     """Whether the file records that its pairs were drawn at random."""
+    judged: int
+    """How many of the labelled pairs the judge gave a verdict on."""
     agreement: float | None
-    """The share of the labels that equal the judge's verdict. None if it judged none of them."""
+    """The share of those on which its verdict is the label. None if there are none."""
     weight: float
     """How far the judge's verdicts on the other inputs count, from 0 (not at all) to 1."""
     judge_preference: Finding | None
@@ -218,6 +230,7 @@ class SuiteVerdict(Stored, kw_only=True):
     not_counted: list[NotCounted] = []
     runs: tuple[RunTotals, RunTotals] | None = None
     per_input: list[InputVerdict]
+    unjudged: list[UnjudgedTrial] = []
     rules: Rules | None = None
     measurements: list[MeasuredInput] = []
     """With `rules`, all that the decision follows from."""
@@ -233,7 +246,7 @@ class SuiteVerdict(Stored, kw_only=True):
         """Return a row for each input and trial, as `pandas.DataFrame` takes them.
 
         Trial n of A shares its row with trial n of B. `winner` is the judge's, with a win under
-        the confidence threshold as a tie. Only a pair with a verdict has its task and responses.
+        the confidence threshold as a tie.
         """
         rows: dict[str, dict[int, Row]] = {}
         for item in self.measurements:
@@ -241,6 +254,10 @@ class SuiteVerdict(Stored, kw_only=True):
         for verdict in (pair for item in self.per_input for pair in item.trials or [item]):
             row = rows.setdefault(verdict.input_id, {}).setdefault(verdict.trial or 1, {})
             row |= _judged_cells(verdict, self.policy.confidence_threshold)
+        for told in self.unjudged:
+            row = rows.setdefault(told.input_id, {}).setdefault(told.trial, {})
+            a, b = told.responses
+            row |= {"task": told.task, "goal": told.goal, "responseA": a, "responseB": b}
         for entry in self.not_counted:
             for row in rows.setdefault(entry.input_id, {1: {}}).values():
                 row["notCounted"] = str(entry)
