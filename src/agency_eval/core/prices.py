@@ -5,7 +5,7 @@ import re
 import time
 from types import ModuleType
 
-from agency_eval.core.importing import collector_paused
+from agency_eval.core.collector import collector_paused
 
 # No price in the list changes with a prompt's length below this. A test holds that.
 FLAT_BELOW_TOKENS = 30_000

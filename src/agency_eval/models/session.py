@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.collector import fewer_collections
 from agency_eval.core.errors import AgencyEvalError, InputError
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import without_secrets
@@ -82,14 +83,16 @@ class Session:
     async def __aenter__(self) -> Self:
         place = f" at {self.abilities.host}" if self.abilities.host else ""
         notice(f"{self._role}: {self.model.name}{place}")
-        self._cache = Cache() if self._uses_cache else None
+        self._opened = contextlib.AsyncExitStack()
+        self._opened.enter_context(fewer_collections())
+        if isinstance(self.model, HostedModel):
+            self._opened.push_async_callback(self.model.close)
+        if self._uses_cache:
+            self._cache = self._opened.enter_context(contextlib.closing(Cache()))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._cache:
-            self._cache.close()
-        if isinstance(self.model, HostedModel):
-            await self.model.close()
+        await self._opened.aclose()
 
     async def send(self, call: Call[T]) -> T:
         """Return the parsed reply, from the cache if it is there.

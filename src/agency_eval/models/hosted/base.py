@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agency_eval.core import json_text, prices
+from agency_eval.core.collector import collector_paused
 from agency_eval.core.errors import InputError
-from agency_eval.core.importing import collector_paused
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import KEY_MARK, without_secrets
 from agency_eval.models.hosted import failures
