@@ -100,6 +100,20 @@ def test_an_endpoints_query_stays_at_the_end(serve, monkeypatch):
     assert server.calls[0].url == "/v1/chat/completions?team=blue"
 
 
+def test_a_password_in_an_endpoint_signs_in(serve, monkeypatch):
+    server = serve("openai")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", "//me:pw@"))
+    compare(samples=1)
+    assert server.calls[0].headers["Authorization"] == "Basic bWU6cHc="
+
+
+def test_https_to_a_plain_server_stops_the_job(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", serve("openai").url.replace("http", "https"))
+    verdict = judge(*suite(3), concurrency=1)
+    assert "doesn't speak HTTPS" in verdict.stopped
+    assert verdict.usage.calls == 1
+
+
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
 def test_a_judge_loads_little_of_its_sdk_and_leaves_the_programs_own_alone(serve, sdk):
     serve(sdk)

@@ -23,6 +23,7 @@ class Connection:
         import aiohttp
 
         self._proxy = _proxy_for(url)
+        self._has_password = "@" in urlsplit(url).netloc
         uses_tls = any(place.lower().startswith("https:") for place in (url, self._proxy or ""))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_certificates() if uses_tls else True),
@@ -34,6 +35,8 @@ class Connection:
         """Return the answer. Raises ConnectionError for none, and StopError if none can come."""
         import aiohttp
 
+        if self._has_password:  # It is sent in this header, in place of a key.
+            headers = {name: headers[name] for name in headers if name.lower() != "authorization"}
         try:
             # A redirect would carry users' text to a place that was never named.
             async with self._session.post(
@@ -52,6 +55,10 @@ class Connection:
                 raise StopError(f"{refusal}. Check HTTPS_PROXY, ALL_PROXY and NO_PROXY.") from None
             raise ConnectionError(refusal) from None
         except aiohttp.ClientError as error:
+            if "WRONG_VERSION_NUMBER" in str(error):
+                raise StopError(
+                    "the endpoint or its proxy doesn't speak HTTPS. Start its URL with http://."
+                ) from None
             raise ConnectionError(str(error)) from None
 
     async def close(self) -> None:
