@@ -1,122 +1,104 @@
-"""The local judge's accuracy on LLMBar, and its cost. About an hour on two cores.
+"""The local judge's accuracy and cost, beside release 0.1's. It takes an hour or so on two cores.
 
-Replies go to the usual cache, so an interrupted measurement goes on where it stopped.
+Replies go to the usual cache, so an interrupted measurement of accuracy goes on where it stopped.
 """
 
-import asyncio
+import hashlib
+import io
 import json
 import random
-import resource
 import subprocess
-import sys
-import time
+import tarfile
 
-from agency_eval import calibrate
-from agency_eval.core.settings import Settings
-from agency_eval.judges.judge import Judge
-from agency_eval.judges.labels import load_labels
-from agency_eval.judges.prompts import PairPrompt, Showing
-from agency_eval.judges.samples import SIGN
-from agency_eval.models.local.model import DEFAULT_LOCAL_MODEL
-from benchmarks.harness import SHARED, Row
+from agency_eval import import_run
+from benchmarks.harness import AGENCY_EVAL, ROOT, SHARED, Row, measure
+from tests.support.files import write_lines
 
-LABELS = SHARED / "data/labelled/llmbar_natural.jsonl"
-TIMED_PAIRS = 4
+LABELLED = SHARED / "data/labelled"
+FIRST_RELEASE = "5e461f5"
+TIMED_INPUTS = 16
 
 
 def rows(folder):
-    if not LABELS.exists():
-        yield Row("Local judge", f"skipped: {LABELS} is absent")
+    if not LABELLED.exists():
+        yield Row("Local judge", f"skipped: {LABELLED} is absent")
         return
-    yield from preference_rows()
-    yield score_row()
-    yield from cost_rows()
+    first_release = unpack_first_release(folder)
+    yield from accuracy_rows(folder, first_release)
+    yield from cost_rows(folder, first_release)
 
 
-def preference_rows():
-    result = calibrate(LABELS, judge="local", confidence_threshold=0).judges[0]
-    rate, (low, high) = result.agreement_ties_half, result.interval
-    measured = f"{rate:.1%}; exact agreement {result.agreement:.0%} ({low:.0%} to {high:.0%})"
-    yield Row(f"Agreement on {result.pairs} pairs, a tie as half", measured, "", "80%", rate >= 0.8)
-    bands = ", ".join(
-        f"{b.confidence} {b.agreement or 0:.0%} of {b.pairs}" for b in result.by_confidence
+def accuracy_rows(folder, first_release):
+    natural = calibrated(folder, read("llmbar_natural"))
+    rate = natural["agreementTiesHalf"]
+    yield Row("LLMBar Natural, 100 pairs", f"{rate:.1%}", "0.1: 86%", "84%", rate >= 0.84)
+    bands = (
+        f"{band['confidence']} {band['agreement'] or 0:.0%} of {band['pairs']}"
+        for band in natural["byConfidence"]
     )
-    yield Row("Agreement by confidence", bands)
-
-
-def score_row():
-    async def credit():
-        judge, total = Judge("local", Settings(), explain=False), 0
-        async with judge.session:
-            for pair in random.Random(0).sample(load_labels(LABELS, "auto"), 50):
-                a, b = [
-                    (await judge.ask(judge.score(pair.assignment, side, None))).score
-                    for side in (pair.a, pair.b)
-                ]
-                total += 0.5 if a == b else (a - b) * SIGN[pair.label] > 0
-        return total / 50
-
-    rate = asyncio.run(credit())
-    return Row("The better response scores higher, 50 pairs", f"{rate:.0%}", "", "70%", rate >= 0.7)
-
-
-def cost_rows():
-    (ours, our_gb), (plain, plain_gb) = (
-        json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name, way]))
-        for way in ("ours", "plain")
+    yield Row("Its exact agreement by confidence", ", ".join(bands))
+    rate = calibrated(folder, held_out("llmbar_adversarial", 120))["agreementTiesHalf"]
+    yield Row("LLMBar Adversarial, 120 pairs", f"{rate:.1%}", "", "50%", rate >= 0.5)
+    now, then = (
+        calibrated(folder, held_out("pandalm", 150), env)["agreementTiesHalf"]
+        for env in (None, first_release)
     )
-    baseline = f"three float32 passes: {plain:.1f} s"
-    yield Row(
-        "A preference",
-        f"{ours:.1f} s, {plain / ours:.2f} times as fast",
-        baseline,
-        "2 times",
-        plain / ours >= 2,
+    is_held = now >= then - 0.02
+    yield Row("PandaLM, 150 pairs", f"{now:.1%}", f"0.1: {then:.1%}", "Within 2 points", is_held)
+
+
+def cost_rows(folder, first_release):
+    """Time the command on one input and on several more, so that loading can be told apart."""
+    pairs = held_out("pandalm", 1 + TIMED_INPUTS // 2)
+    pairs += random.Random(0).sample(read("llmbar_natural"), TIMED_INPUTS // 2)
+    commands = [judge_command(folder, pairs[:1]), judge_command(folder, pairs)]
+    (one, many), (old_one, old_many) = (
+        [measure(command, env=env, cwd=folder) for command in commands]
+        for env in (None, first_release)
     )
-    yield Row("Peak memory", f"{our_gb:.1f} GB", f"float32: {plain_gb:.1f} GB", "8 GB", our_gb < 8)
+    now = (many.seconds - one.seconds) / TIMED_INPUTS
+    then = (old_many.seconds - old_one.seconds) / TIMED_INPUTS
+    measured = f"{now:.1f} s, {then / now:.1f} times as fast"
+    yield Row("An input, with its reason", measured, f"0.1: {then:.1f} s", "3 ×", then >= 3 * now)
+    yield Row("Loading, and one input", f"{one.seconds:.0f} s", f"0.1: {old_one.seconds:.0f} s")
+    now, then = (cost.peak_mb * 2**20 / 1e9 for cost in (many, old_many))
+    yield Row("Peak memory", f"{now:.1f} GB", f"0.1: {then:.1f} GB", "5 GB", now <= 5)
 
 
-def our_seconds(pairs):
-    async def timed():
-        judge, times = Judge("local", Settings(cache=False), explain=False), []
-        async with judge.session:
-            for pair in pairs:
-                started = time.perf_counter()
-                await judge.ask(judge.preference(pair.assignment, pair.a, pair.b, ["AB", "BA"]))
-                times.append(time.perf_counter() - started)
-        return times
-
-    return asyncio.run(timed())
+def read(name):
+    return list(map(json.loads, (LABELLED / f"{name}.jsonl").read_text("utf-8").splitlines()))
 
 
-def plain_seconds(pairs):
-    import torch
-    import transformers
-
-    from agency_eval.models.local.chat import ChatFormat
-
-    chat = ChatFormat(transformers.AutoTokenizer.from_pretrained(DEFAULT_LOCAL_MODEL))
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        DEFAULT_LOCAL_MODEL, dtype=torch.float32
-    )
-    times = []
-    for pair in pairs:
-        started = time.perf_counter()
-        a, b = Showing(pair.a.response), Showing(pair.b.response)
-        for first, second in ((a, b), (b, a), (a, b)):
-            with torch.inference_mode():
-                model(
-                    torch.tensor(
-                        [chat.prompt(PairPrompt(None, pair.assignment, first, second).for_choice())]
-                    )
-                )
-        times.append(time.perf_counter() - started)
-    return times
+def held_out(name, count):
+    """Draw pairs that have a better side. A third of the goals are kept for choosing prompts."""
+    pairs = [
+        pair
+        for pair in read(name)
+        if hashlib.sha256(pair["goal"].encode()).digest()[0] % 3 and pair["label"] != "tie"
+    ]
+    return random.Random(0).sample(pairs, count)
 
 
-if __name__ == "__main__":
-    # The first pair loads the model, and is not counted on either side.
-    sample = random.Random(0).sample(load_labels(LABELS, "auto"), TIMED_PAIRS + 1)
-    _, *seconds = {"ours": our_seconds, "plain": plain_seconds}[sys.argv[1]](sample)
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(json.dumps([sum(seconds) / TIMED_PAIRS, peak_gb]))
+def calibrated(folder, pairs, env=None):
+    labels, out = write_lines(folder / "labels.jsonl", pairs), folder / "calibration.json"
+    flags = ["--judge", "local", "--confidence-threshold", 0, "--out", out]
+    measure([*AGENCY_EVAL, "calibrate", labels, *flags], env=env)
+    return json.loads(out.read_text("utf-8"))["judges"][0]
+
+
+def judge_command(folder, pairs):
+    runs = [folder / f"{side}{len(pairs)}" for side in "ab"]
+    for side, run in zip("ab", runs, strict=True):
+        table = [
+            {"id": p["id"], "task": p["goal"], "goal": p["goal"], "output": p[side]} for p in pairs
+        ]
+        import_run(write_lines(folder / "table.jsonl", table), out=run)
+    return [*AGENCY_EVAL, "judge", *runs, "--judge", "local", "--no-cache"]
+
+
+def unpack_first_release(folder):
+    """Return the environment in which the command runs release 0.1's code."""
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder / "0.1", filter="data")
+    return {"PYTHONPATH": str(folder / "0.1/src")}

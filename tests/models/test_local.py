@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+import torch
+import transformers
 
 from agency_eval import Request, UnfinishedError, judge, run, score
 from agency_eval.models.local.download import model_folder
@@ -40,25 +42,87 @@ def test_one_probability_an_order_and_a_sentence(local):
     assert compare(local).details.usage.calls == 0
 
 
-def test_reusing_the_prefix_matches_a_plain_float32_pass(local):
-    import torch
-    import transformers
+def tiny_model(kind, **config):
+    """Save a random model of another architecture, with the small one's tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder(SMALL))
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), initializer_range=0.3, **sizes, **heads, **config
+    )
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(
+        kind
+    )
+    tokenizer.save_pretrained(kind)
+    return kind
 
-    folder = model_folder(SMALL)
+
+def plain_pass(folder, requests, new_tokens):
+    """Yield each request's log-probability of " A" and its next words, from transformers alone."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    plain = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    for user in ("Pick a letter, A or B.", "Pick a letter, B or A. " * 80, "Pick a letter."):
-        request = Request(system="Be brief.", user=user, opening="Response")
-        ours = asyncio.run(local.choose(request, (" A", " B"))).log_probabilities
-        asyncio.run(local.reply(request))
-        chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": user}]
-        text = (
-            tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-            + "Response"
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    for request in requests:
+        text = tokenizer.apply_chat_template(
+            request.messages, add_generation_prompt=True, tokenize=False
         )
-        theirs = plain(**tokenizer(text, return_tensors="pt")).logits[0, -1].log_softmax(-1)
-        # The margin is for processors with bfloat16 arithmetic.
-        assert ours[" A"] == pytest.approx(theirs[tokenizer.encode(" A")[0]].item(), abs=0.2)
+        inputs = tokenizer(text + request.opening, return_tensors="pt")
+        found = model(**inputs).logits[0, -1].log_softmax(-1)[tokenizer.encode(" A")[0]].item()
+        written = model.generate(**inputs, max_new_tokens=new_tokens, do_sample=False)
+        yield found, tokenizer.decode(written[0, -new_tokens:]).strip()
+
+
+def all_at_once(model, requests):
+    async def ask():
+        chosen = [model.choose(request, (" A", " B")) for request in requests]
+        return await asyncio.gather(*chosen), await asyncio.gather(*map(model.reply, requests))
+
+    choices, replies = asyncio.run(ask())
+    return [choice.log_probabilities[" A"] for choice in choices], [r.text for r in replies]
+
+
+SHARED_START = "Pick a letter, B or A. " * 70
+REQUESTS = [
+    Request(system="Be brief.", user=user, opening="Response")
+    for user in ("Pick A or B.", SHARED_START + "Now.", SHARED_START + "Think first.", "Pick one.")
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [
+        ("qwen2", {}),
+        ("mistral", {"sliding_window": 16}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    ],
+)
+def test_shared_starts_and_batches_match_a_plain_pass(kind, config, monkeypatch):
+    # As on a CPU without the integer products, whose rounding would hide a fault.
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    folder = tiny_model(kind, **config)
+    ours = all_at_once(LocalModel(f"./{folder}"), REQUESTS)
+    for found, text, (expected, start) in zip(*ours, plain_pass(folder, REQUESTS, 4), strict=True):
+        assert found == pytest.approx(expected, abs=0.01)
+        assert text.startswith(start)
+
+
+def test_integer_products_stay_close_to_float32(local):
+    requests = [REQUESTS[0], REQUESTS[3]]
+    expected = [found for found, _ in plain_pass(model_folder(SMALL), requests, 1)]
+    assert all_at_once(local, requests)[0] == pytest.approx(expected, abs=0.4)
+
+
+def test_an_answer_does_not_depend_on_what_was_asked_before(local):
+    first, other = REQUESTS[0], REQUESTS[3]
+    alone = asyncio.run(LocalModel(SMALL).choose(first, (" A", " B")))
+    asyncio.run(local.choose(other, (" A", " B")))
+    assert asyncio.run(local.choose(first, (" A", " B"))) == alone
+
+
+def test_a_model_that_cannot_be_loaded_stops_the_job():
+    write("broken/config.json", "{}")
+    with pytest.raises(UnfinishedError, match="can't be run"):
+        compare(LocalModel("./broken"))
 
 
 def test_control_tokens_stay_text(local):

@@ -55,3 +55,45 @@ def test_a_score_is_the_expected_grade(output, expected, degree):
     scored = score(record("a.json", output), goal="g", judge=model).per_input[0]
     assert scored.score == expected
     assert scored.criteria[0].explanation.startswith(f"The response {degree} the goal because")
+
+
+def sure_model(probabilities):
+    model = ScriptedChoiceModel(probabilities)
+    model.sure_log_odds = 2
+    return model
+
+
+def test_a_sure_vote_for_the_second_place_spares_the_other_order_whichever_side_is_a():
+    calls = set()
+    for number in range(8):
+        good, bad = record("good.json", f"good {number}"), record("bad.json", "bad")
+        one, mirrored = (
+            judge(*sides, goal="g", judge=sure_model(leans_to_good))
+            for sides in ((good, bad), (bad, good))
+        )
+        assert (one.winner, mirrored.winner) == ("A", "B")
+        assert one.details.usage.calls == mirrored.details.usage.calls
+        calls.add(one.details.usage.calls)
+    assert calls == {2, 3}
+
+
+def test_a_sure_vote_for_the_first_place_is_checked_in_the_other_order():
+    model = sure_model(lambda request, choices: [0.999, 0.001])
+    verdict = judge(record("a.json", "x"), record("b.json", "y"), goal="g", judge=model)
+    assert verdict.winner == "tie"
+
+
+def test_a_reason_from_the_swapped_order_is_put_into_the_users_letters():
+    model = ScriptedChoiceModel(lambda request, choices: [0.01, 0.99], "Response B is right.")
+    model.sure_log_odds = 2
+    reasons = {
+        judge(record("a.json", f"x{n}"), record("b.json", "y"), goal="g", judge=model).reasoning
+        for n in range(8)
+    }
+    assert reasons == {f"Response {x} is better because Response {x} is right." for x in "AB"}
+
+
+def test_a_blank_response_is_named_as_none():
+    model = ScriptedChoiceModel(leans_to_good)
+    judge(record("a.json", " "), record("b.json", "good"), goal="g", judge=model)
+    assert "gave no response at all" in model.requests[0].user

@@ -191,7 +191,6 @@ def test_inputs_that_the_judge_never_reached_are_offered_too(show, model):
     assert apply_labels("v.json", "labels.jsonl").labels.labelled == 12
 
 
-@pytest.mark.xfail(reason="labels are matched by digests of the texts with their keys", strict=True)
 def test_a_pair_that_holds_a_key_is_saved_without_it_and_still_matches(show, model):
     key = "sk-proj-" + "a1" * 20
     make_run("a", [f"bad {key}", "bad"])

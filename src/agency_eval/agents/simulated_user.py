@@ -9,6 +9,7 @@ from agency_eval.core import json_text
 from agency_eval.core.secrets import without_secrets
 from agency_eval.models.protocol import CallError, Message, Request, StopError, Usage
 from agency_eval.models.session import Call, Session
+from agency_eval.models.thinking import after_thinking
 from agency_eval.records import fields
 
 _END = "[END]"
@@ -87,7 +88,7 @@ def _starts_with_the_agent(messages: list[dict[str, Any]]) -> bool:
 
 
 def _parse(reply: str, has_spoken: bool) -> UserMessage:
-    said = reply.rpartition("</think>")[2]
+    said = after_thinking(reply)
     # A leading dash would be an option to an agent that is a command.
     text = re.sub(r"^[\s-]+", "", said.replace(_END, "")).strip()
     if not text and not (has_spoken and _END in said):

@@ -10,9 +10,11 @@ from agency_eval.judges.samples import (
     SIGN,
     Band,
     Preference,
+    Sample,
     Winner,
     band,
     counted_winner,
+    in_both_orders,
     orders_disagree,
 )
 
@@ -75,7 +77,8 @@ def measure_agreement(
     labels = [pair.label for pair in pairs]
     agreed = sum(label == winner for label, winner in zip(labels, winners, strict=True))
     distance = sum(abs(SIGN[x] - SIGN[y]) / 2 for x, y in zip(labels, winners, strict=True))
-    splits = [split for p in preferences if (split := orders_disagree(p.samples)) is not None]
+    samples = in_both_orders([preference.samples for preference in preferences])
+    splits = [split for split in map(orders_disagree, samples) if split is not None]
     wrong = [
         Miss(pair.id, pair.label, winner, preference.confidence, preference.reasoning)
         for (pair, preference), winner in zip(judged, winners, strict=True)
@@ -92,7 +95,7 @@ def measure_agreement(
         interval=exact_interval(agreed, len(judged), alpha),
         agreement_ties_half=share(len(judged) - distance, len(judged)),
         kappa=_cohens_kappa(labels, winners),
-        first_shown_rate=_first_shown_rate(preferences),
+        first_shown_rate=_first_shown_rate(samples),
         order_disagreement=share(sum(splits), len(splits)),
         longer_rate=_longer_rate(pairs, winners),
         labels_longer_rate=_longer_rate(pairs, labels),
@@ -149,12 +152,12 @@ def _favours_longer(pairs: list["LabelledPair"], winners: list[Winner], alpha: f
     return is_beyond_chance and (_longer_rate(pairs, winners) or 0) >= _NEARLY_ALWAYS
 
 
-def _first_shown_rate(preferences: list[Preference]) -> float | None:
+def _first_shown_rate(pairs: list[Sequence[Sample]]) -> float | None:
     """Return how often the first response shown won.
 
     The orders weigh the same, or a lead for A would look like a liking for the first place.
     """
-    votes = [s for preference in preferences for s in preference.samples if s.winner in ("A", "B")]
+    votes = [s for samples in pairs for s in samples if s.winner in ("A", "B")]
     by_order = [[s.winner == order[0] for s in votes if s.order == order] for order in ("AB", "BA")]
     return sum(sum(firsts) / len(firsts) for firsts in by_order) / 2 if all(by_order) else None
 

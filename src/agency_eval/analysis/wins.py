@@ -11,7 +11,7 @@ from agency_eval.analysis.measurements import MeasuredInput, Missing, Rules
 from agency_eval.analysis.significance import exact_interval, share, sign_test
 from agency_eval.core.json_text import Stored
 from agency_eval.core.messages import counted, one_line
-from agency_eval.judges.samples import Sample, Winner, orders_disagree
+from agency_eval.judges.samples import Sample, Winner, in_both_orders, orders_disagree
 
 _FEWEST = 5  # Of inputs that make a pattern.
 
@@ -109,7 +109,8 @@ def diagnose(pairs: Sequence[JudgedPair]) -> Diagnostics:
 
 
 def _position(pairs: Sequence[JudgedPair], found: Diagnostics) -> None:
-    splits = [split for pair in pairs if (split := orders_disagree(pair.samples)) is not None]
+    votes = in_both_orders([pair.samples for pair in pairs])
+    splits = [split for split in map(orders_disagree, votes) if split is not None]
     rate = found.order_disagreement = share(sum(splits), len(splits))
     if rate and rate >= 0.3 and sum(splits) >= 3:
         found.warnings.append(

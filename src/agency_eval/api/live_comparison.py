@@ -16,12 +16,13 @@ from agency_eval.analysis.regressions import needs_another_trial, trials_to_conf
 from agency_eval.analysis.watching import Watch
 from agency_eval.api.comparison import ComparedInput, Comparison
 from agency_eval.api.driver import SPECULATIVE_BATCHES, Batch, ask_now
-from agency_eval.api.measuring import SeenTrial, assignment_of
+from agency_eval.api.measuring import SeenTrial
 from agency_eval.api.sides import Sides
 from agency_eval.api.statements import batches_for
 from agency_eval.core.messages import counted, dollars
 from agency_eval.core.settings import Settings
 from agency_eval.core.sync import task_group
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.judge import Judge
 from agency_eval.judges.samples import Order
 from agency_eval.judges.showing import Shown, name_what_may_be_sent

@@ -15,9 +15,9 @@ from agency_eval.checks.python import metric_value, refusal_of_stored
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.core.json_text import value_text
 from agency_eval.core.messages import first_line
 from agency_eval.core.settings import Show
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.showing import Shown, shown_of
 from agency_eval.records.transcript import Transcript
@@ -175,25 +175,10 @@ def load_current_suite(
     return inputs
 
 
-def assignment_of(item: Input, goal: str, recorded_task: str | None = None) -> Assignment:
-    """Gather what the judge is told of an input. An import may have only a recorded task."""
-    task = recorded_task if item.script is None else _opening(item)
-    return Assignment(goal, task, None if item.expected is UNSET else value_text(item.expected))
-
-
 def observation_of(item: Input, assignment: Assignment) -> str:
     """Make a key that inputs with the same task, goal and files share, as they count as one."""
     task = item.script if item.is_conversation or item.is_open_ended else assignment.task
     return digest(task or item.id, assignment.goal, item.files_digest or item.files)[:16]
-
-
-def _opening(item: Input) -> str:
-    """Return the task, or how a conversation starts. Its later turns are in the transcript."""
-    first = item.task if item.task is not None else next(iter(item.turns), "")
-    if isinstance(first, list) and all(isinstance(m, dict) and "role" in m for m in first):
-        first = "\n".join(f"{m['role']}: {value_text(m.get('content') or m)}" for m in first)
-    role = f"\n(The user's instructions: {item.user.instructions})" if item.user else ""
-    return (value_text(first) + role).removeprefix("\n" if role else "")
 
 
 def _metric(metric: Metric, subject: Subject) -> Measurement:

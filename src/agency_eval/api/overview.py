@@ -7,11 +7,12 @@ import msgspec
 
 from agency_eval.analysis.measurements import PASSED, MeasuredTrial
 from agency_eval.analysis.one_run import trial_means
-from agency_eval.api.measuring import assignment_of, measure_trial
+from agency_eval.api.measuring import measure_trial
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json
 from agency_eval.core.messages import Progress, warn
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.records import fields
 from agency_eval.results.overview import InputOverview, RunOverview, TrialOverview
 from agency_eval.runs import layout

@@ -9,11 +9,12 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.analysis.measurements import MeasuredPair, Measurement, Missing
-from agency_eval.api.measuring import SeenTrial, assignment_of, observation_of
+from agency_eval.api.measuring import SeenTrial, observation_of
 from agency_eval.checks.check import Check
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, first_line, warn
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import pair_digest, text_digest
 from agency_eval.judges.prompts import Assignment

@@ -11,7 +11,6 @@ from agency_eval.analysis.one_run import mean_score
 from agency_eval.api.driver import Job, async_twin, check_result_path, command
 from agency_eval.api.measuring import (
     InputTrials,
-    assignment_of,
     inputs_in,
     measure_trial,
     observation_of,
@@ -22,6 +21,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress, first_line
 from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.judge import Judge, Question, Score
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion, load_rubric

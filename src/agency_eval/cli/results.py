@@ -50,7 +50,7 @@ def exit_code(passed: bool | None, stopped: str | None, judge_failures: Sequence
     if judge_failures and passed is None:
         notice(
             f"Error: the judge failed on {len(judge_failures):,}: {judge_failures[0]}. "
-            "Run the command again to retry only those."
+            "If the cause has passed, the same command asks again for only those."
         )
         return 3
     return 1 if passed is False else 0

@@ -20,7 +20,9 @@ SCRATCH_PREFIX = "agency-eval-trials-"
 RUNS_GITIGNORE = b"# Made by agency-eval, as runs are large and may hold private text.\n*\n"
 REPORT_MARK = "<!-- Made by agency-eval -->"
 _OUR_RESULT = re.compile(
-    REPORT_MARK.encode() + rb'|"(record|verdict|checks|scores|ranking|calibration)Version": ?\d'
+    REPORT_MARK.encode()
+    + rb'|"(record|verdict|checks|scores|ranking|calibration|overview)Version": ?\d'
+    + rb'|^\xef\xbb\xbf"(inputId","(trial|judge)|run","rating|pathA","pathB)",'
 )
 # Model weights and the like are told apart by size and time, which needs no reading.
 _LARGEST_HASHED = 64 * MEGABYTE
@@ -100,7 +102,7 @@ def not_copyable(folder: str, names: list[str]) -> set[str]:
 
 def is_our_result(path: Path) -> bool:
     """Say whether a file is a log, a result or a report that this tool wrote."""
-    if path.suffix not in (".json", ".html", ".md", ".xml"):
+    if path.suffix not in (".json", ".html", ".md", ".xml", ".csv"):
         return path.name.endswith(".statelog.jsonl")
     return _OUR_RESULT.search(_start_of(path)) is not None
 

@@ -5,7 +5,7 @@ import contextlib
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,8 +21,10 @@ from agency_eval.judges.samples import (
     Order,
     Preference,
     Sample,
+    as_shown,
     combine_odds,
     combine_votes,
+    in_users_letters,
     sample_of,
 )
 from agency_eval.judges.showing import Shown, showings
@@ -45,6 +47,13 @@ class Score(msgspec.Struct):
 Answer = TypeVar("Answer", Preference, Score)
 
 
+class Explanation(NamedTuple):
+    """The further request for a reason, and how its reply becomes the reasoning."""
+
+    request: Request
+    worded: Callable[[str], str]
+
+
 class Question(msgspec.Struct, Generic[Answer]):
     """The calls that one answer needs, planned but not sent."""
 
@@ -52,8 +61,10 @@ class Question(msgspec.Struct, Generic[Answer]):
     calls: list[Call[Any]]
     combine: Callable[[list[Any]], Answer]
     """Makes the answer from each call's reply or CallError."""
-    explanation: Callable[[Answer | None], Request] | None = None
-    """The further request for a reason, where the replies hold none."""
+    explanation: Callable[[Answer | None], Explanation] | None = None
+    """For replies that hold no reason."""
+    is_settled_by: Callable[[Any], bool] | None = None
+    """Says whether the first call's reply makes the others needless."""
 
 
 class Judge:
@@ -77,8 +88,10 @@ class Judge:
         self.name = model.name
         self.session = Session(model, settings, budget)
         self._scale = ScaleWatch()
-        # One call at a time, a question's calls stay together, as they share a prompt's start.
-        self._turn = asyncio.Lock() if self.session.concurrency == 1 else contextlib.nullcontext()
+        # A question's calls share a prompt's start, which a model can reuse if they stay together.
+        is_in_turns = self.session.abilities.choose or self.session.concurrency == 1
+        turns = asyncio.Semaphore(self.session.concurrency)
+        self._turn = turns if is_in_turns else contextlib.nullcontext()
 
     def orders(self, turn: int = 0, samples: int | None = None) -> list[Order]:
         """List the order of each sample. A single one alternates by `turn`, from pair to pair."""
@@ -91,28 +104,47 @@ class Judge:
         self, assignment: Assignment, a: Shown, b: Shown, orders: Sequence[Order]
     ) -> Question[Preference]:
         """Plan the question of which of two responses is better."""
-        # AB is last, so the reason, which uses the user's letters, goes on from its prompt.
         one, other = showings([a, b], self.settings.show_budget, self._secrets)
         sides: dict[Order, tuple[Showing, Showing]] = {"BA": (other, one), "AB": (one, other)}
         shown = {
             order: prompts.PairPrompt(self._instructions, assignment, *sides[order])
             for order in sides
-            if order in (*orders, "AB")
+            if order in orders
         }
-        if not self.session.abilities.choose:
-            requests = {order: prompt.for_vote() for order, prompt in shown.items()}
-            # Numbered within each order, so that swapping the runs still hits the cache.
-            calls = [
-                _reply_call(requests[order], Vote, orders[:index].count(order))
-                for index, order in enumerate(orders)
-            ]
-            return Question(self, calls, lambda votes: _from_votes(votes, orders))
-        asked = [order for order in shown if order in orders]
+        if self.session.abilities.choose:
+            return self._preference_by_odds(shown)
+        requests = {order: prompt.for_vote() for order, prompt in shown.items()}
+        # Numbered within each order, so that swapping the runs still hits the cache.
+        calls = [
+            _reply_call(requests[order], Vote, orders[:index].count(order))
+            for index, order in enumerate(orders)
+        ]
+        return Question(self, calls, lambda votes: _from_votes(votes, orders))
+
+    def _preference_by_odds(self, shown: dict[Order, prompts.PairPrompt]) -> Question[Preference]:
+        sure = self.session.abilities.sure_log_odds
+        # The texts decide which order is first, so that swapping A and B changes nothing.
+        asked = list(shown) if sure is None else sorted(shown, key=lambda order: shown[order].lot)
+
+        def explanation(answer: Preference | None) -> Explanation:
+            order = asked[len(answer.samples) - 1 if answer else -1]  # The one that was read last.
+            winner = answer.winner if answer else "tie"
+            verdict = (
+                "Neither response is clearly better"
+                if winner == "tie"
+                else f"Response {winner} is better"
+            )
+            return Explanation(
+                shown[order].for_reason(as_shown(winner, order)),
+                lambda text: f"{verdict} because {in_users_letters(text, order)}",
+            )
+
         return Question(
             self,
             [_choice_call(shown[order].for_choice(), prompts.SIDE_CHOICES) for order in asked],
             lambda replies: _from_odds(_all_arrived(replies), asked),
-            lambda answer: shown["AB"].for_reason(answer.winner if answer else "tie"),
+            explanation,
+            None if sure is None else lambda reply: reply[" B"] - reply[" A"] > sure,
         )
 
     def score(
@@ -129,7 +161,7 @@ class Judge:
             self,
             [_choice_call(prompt.for_choice(), prompts.GRADE_CHOICES)],
             lambda replies: _expected_grade(_all_arrived(replies)[0]),
-            lambda answer: prompt.for_reason(answer.score if answer else 50),
+            lambda answer: _after_its_opening(prompt.for_reason(answer.score if answer else 50)),
         )
 
     def truth(self, assignment: Assignment, shown: Shown, statement: str) -> Question[Score]:
@@ -145,27 +177,37 @@ class Judge:
     async def ask(self, question: Question[Answer]) -> Answer:
         """Send a question's calls. Raises CallError if it fails, and StopError if the job must."""
         async with self._turn:
-            # Every call runs to its end even if another fails, since it may already be paid for.
-            sent = map(self.session.send, question.calls)
-            replies = await asyncio.gather(*sent, return_exceptions=True)
-            for reply in replies:
-                if isinstance(reply, BaseException) and not isinstance(reply, CallError):
-                    raise reply
-                self._scale.see(reply)
-            self.check_scale(_REPLIES_TO_SHOW_A_SCALE)
+            first = question.calls[:1] if question.is_settled_by else question.calls
+            replies = await self._send(first)
+            if _needs_more(question, replies):
+                replies += await self._send(question.calls[1:])
             answer = question.combine(replies)
             if self._explain and question.explanation:
-                request = question.explanation(answer)
-                sentence = await self.session.send(Call(request, str))
-                answer.reasoning = f"{answer.reasoning} {request.opening} {sentence}".strip()
+                request, worded = question.explanation(answer)
+                reason = worded(await self.session.send(Call(request, str)))
+                answer.reasoning = f"{answer.reasoning} {reason}".strip()
         return answer
 
     def estimate(self, question: Question[Answer]) -> None:
-        """Add what a question would spend to the session's usage, and send nothing."""
-        replies = list(map(self.session.estimate, question.calls))
+        """Add the most that a question would spend to the session's usage, and send nothing."""
+        first = question.calls[:1] if question.is_settled_by else question.calls
+        replies = list(map(self.session.estimate, first))
+        if _needs_more(question, replies):
+            replies += map(self.session.estimate, question.calls[1:])
         if self._explain and question.explanation:
             answer = None if None in replies else question.combine(replies)
-            self.session.estimate(Call(question.explanation(answer), str))
+            self.session.estimate(Call(question.explanation(answer).request, str))
+
+    async def _send(self, calls: list[Call[Any]]) -> list[Any]:
+        """Return each call's reply or CallError."""
+        # Every call runs to its end even if another fails, since it may already be paid for.
+        replies = await asyncio.gather(*map(self.session.send, calls), return_exceptions=True)
+        for reply in replies:
+            if isinstance(reply, BaseException) and not isinstance(reply, CallError):
+                raise reply
+            self._scale.see(reply)
+        self.check_scale(_REPLIES_TO_SHOW_A_SCALE)
+        return replies
 
     def check_scale(self, fewest_replies: int = 1) -> None:
         """Raise UnfinishedError if the replies so far are not on the scale that was asked for."""
@@ -174,6 +216,17 @@ class Judge:
                 f"{self.name} can't be relied on: {problem}. Tell it to answer from 0 to 100 in "
                 "--judge-instructions, or use another --judge."
             )
+
+
+def _needs_more(question: Question[Any], replies: list[Any]) -> bool:
+    """Say whether calls were held back that are needed after all. An unknown reply is None."""
+    if question.is_settled_by is None or isinstance(replies[0], CallError):
+        return False
+    return replies[0] is None or not question.is_settled_by(replies[0])
+
+
+def _after_its_opening(request: Request) -> Explanation:
+    return Explanation(request, lambda text: f"{request.opening} {text}")
 
 
 def _reply_call(request: Request, kind: type[Parsed], sample: int) -> Call[Parsed]:
@@ -212,7 +265,7 @@ def _from_odds(replies: list[dict[str, float]], orders: Sequence[Order]) -> Pref
     return combine_odds(
         {
             order: reply[f" {order[0]}"] - reply[f" {order[1]}"]
-            for order, reply in zip(orders, replies, strict=True)
+            for order, reply in zip(orders, replies, strict=False)
         }
     )
 

@@ -12,6 +12,7 @@ from agency_eval.core.columns import USUAL_NAMES, Roles, column_key
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import structure_in, value_text
+from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
@@ -69,11 +70,6 @@ def read_labels(path: StrPath, columns: Mapping[str, str] | None = None) -> list
     return rows
 
 
-def load_labels(path: StrPath, show: Show) -> list[LabelledPair]:
-    """Read the labelled pairs of a file, ready to be shown to a judge."""
-    return list(labelled_pairs(read_labels(path), show))
-
-
 def labelled_pairs(rows: list[LabelRow], show: Show) -> Iterator[LabelledPair]:
     """Make ready what a judge is to see of each row that is no skip."""
     for number, row in enumerate(rows, 1):
@@ -97,7 +93,7 @@ def pair_digest(goal: str, a: str | None, b: str | None) -> str:
 
 def as_typed(text: str | None) -> str:
     """Undo what a spreadsheet does to a cell: to its spacing, a number, or true and false."""
-    plain = " ".join((text or "").split()).lstrip("' ")
+    plain = " ".join(without_anything_like_a_key(text or "", ()).split()).lstrip("' ")
     if _NUMBER.fullmatch(plain):
         return repr(float(plain))
     return plain.lower() if plain in ("TRUE", "True", "FALSE", "False") else plain

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -55,17 +55,30 @@ def band(confidence: float) -> Band:
     return "low" if confidence < 50 else "medium" if confidence < 80 else "high"
 
 
+def as_shown(winner: Winner, order: Order) -> Winner:
+    """Turn the user's letter into the one that the judge saw in `order`, or back."""
+    return winner_by(SIGN[winner] * (1 if order == "AB" else -1))
+
+
 def sample_of(vote: Vote, order: Order) -> Sample:
     """Put a vote that was given in `order` into the user's letters."""
+    text = _turned(vote.explanation, order)
+    return Sample(as_shown(vote.side, order), _tidy(vote.confidence), text, order)
+
+
+def in_users_letters(reason: str, order: Order) -> str:
+    """Turn a reason that says "Response A" and "Response B", as a small model's does."""
+    marked = re.sub(r"\b([Rr]esponse )([AB])\b", r"\1[[\2]]", reason)
+    return _turned(marked, order)
+
+
+def _turned(text: str, order: Order) -> str:
     letters = dict(zip("AB", order, strict=True))
     # Only marks are safe to turn: a bare letter may be a side, or the "B" of "Plan B".
-    unmarked = _LETTER_AS_A_NAME if _MARK.search(vote.explanation) else r"\b[AB]\b"
-    if order == "BA" and re.search(unmarked, vote.explanation):
-        text = _SWAPPED_LETTERS + _MARK.sub(r"\1", vote.explanation)
-    else:
-        text = _MARK.sub(lambda mark: letters[mark[1]], vote.explanation)
-    winner = winner_by(SIGN[vote.side] * (1 if order == "AB" else -1))
-    return Sample(winner, _tidy(vote.confidence), text, order)
+    unmarked = _LETTER_AS_A_NAME if _MARK.search(text) else r"\b[AB]\b"
+    if order == "BA" and re.search(unmarked, text):
+        return _SWAPPED_LETTERS + _MARK.sub(r"\1", text)
+    return _MARK.sub(lambda mark: letters[mark[1]], text)
 
 
 def combine_votes(samples: list[Sample]) -> Preference:
@@ -111,6 +124,21 @@ def combine_odds(log_odds_for_a: dict[Order, float]) -> Preference:
     is_split = winner == "tie" and orders_disagree(samples)
     reasoning = "The two orders disagreed." if is_split else ""
     return Preference(winner, abs(score), score, reasoning, sorted(samples, key=lambda s: s.order))
+
+
+def in_both_orders(pairs: Sequence[Sequence[Sample]]) -> list[Sequence[Sample]]:
+    """Give a pair that one order settled the same vote in the other, if other pairs had both.
+
+    Otherwise the bias for a position would be measured only on the pairs that show it most.
+    """
+    if not any(len(samples) > 1 for samples in pairs):
+        return list(pairs)
+    return [
+        [msgspec.structs.replace(samples[0], order=order) for order in get_args(Order)]
+        if len(samples) == 1
+        else samples
+        for samples in pairs
+    ]
 
 
 def orders_disagree(samples: Sequence[Sample]) -> bool | None:

@@ -81,6 +81,8 @@ class Abilities(msgspec.Struct, frozen=True, kw_only=True):
     """With it replies are cached, so it must change when the model does."""
     choose: Callable[[Request, tuple[str, ...]], Awaitable[Choices]] | None = None
     """Gives probabilities. It is taken to be deterministic, and is asked each question once."""
+    sure_log_odds: float | None = None
+    """If `choose` favours the response shown second by more, the other order is not asked."""
     price: Callable[[int, int], float | None] | None = None
     """The dollars for so many tokens in and out."""
     max_concurrency: int | None = None

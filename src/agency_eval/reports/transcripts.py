@@ -15,6 +15,7 @@ from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.json_text import value_text
+from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.prompts import Assignment
 from agency_eval.records.record import Change, FileChange
 from agency_eval.records.steps import LlmCall, Step, ToolCall, Turn
@@ -77,18 +78,7 @@ def assignment_in(item: Input | None, recorded_task: str | None) -> Assignment:
     """Gather the task, goal and expected answer of an input whose result doesn't hold them."""
     if item is None:
         return Assignment("", recorded_task)
-    task = recorded_task if item.script is None else _opening(item)
-    expected = None if item.expected is UNSET else value_text(item.expected)
-    return Assignment(item.goal or "", task, expected)
-
-
-def _opening(item: Input) -> str:
-    """Return the task, or how a conversation starts, in the words that a judge is given."""
-    first = item.task if item.task is not None else next(iter(item.turns), "")
-    if isinstance(first, list) and all(isinstance(m, dict) and "role" in m for m in first):
-        first = "\n".join(f"{m['role']}: {value_text(m.get('content') or m)}" for m in first)
-    role = f"\n(The user's instructions: {item.user.instructions})" if item.user else ""
-    return (value_text(first) + role).removeprefix("\n" if role else "")
+    return assignment_of(item, item.goal or "", recorded_task)
 
 
 def side_of(trial: Trial) -> Side:

@@ -1,99 +1,103 @@
-"""Running a transformers model, reusing whatever each prompt shares with the one before."""
+"""Answering the calls that wait for a local model, in the order that takes the least work."""
 
-import itertools
-import operator
-import re
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 
-from agency_eval.models.local import precision
-from agency_eval.models.local.chat import ChatFormat
+from agency_eval.models.local import writing
+from agency_eval.models.local.chat import ChatFormat, Prompt
 from agency_eval.models.local.download import model_folder
+from agency_eval.models.local.loading import load_model
+from agency_eval.models.local.reading import Reader, Reading
 from agency_eval.models.protocol import CallError, Choices, Reply, Request
 
-_TOKENS_A_PASS = 512  # Bounds the memory that a long prompt needs.
-_MAX_SENTENCE_TOKENS = 64
-_SENTENCE_END = re.compile(r"""\n|(?<=[^\s.]{2}[.!?])\s|(?<=[.!?]["”'])\s(?=[A-Z])""")
+# Bounds the memory of the replies that are written together, with their prompts and padding.
+_TOKENS_A_BATCH = 2800
 
-_PARAGRAPH_END = re.compile(r"(?<=[.!?])\n\n")
+
+class _Call(NamedTuple):
+    request: Request
+    prompt: Prompt
+    choices: tuple[str, ...]
+    answer: Future[Any]
 
 
 class Engine:
+    """A loaded model and its calls. Use it from one thread."""
+
     def __init__(self, name: str) -> None:
         folder = model_folder(name)
-        transformers.logging.disable_progress_bar()
-        self._device, dtype = precision.choose_device()
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self._chat = ChatFormat(tokenizer)
-        self._model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True
-        )
-        self._model.to(self._device)
-        if self._device == "cpu" and not precision.cpu_has_bfloat16():
-            precision.compute_in_float32(self._model)
-        self._context: int = self._model.config.get_text_config().max_position_embeddings
-        self._stop_tokens = set(tokenizer.all_special_ids)
-        self._cache = transformers.DynamicCache()
-        self._cached: list[int] = []
+        self._chat = ChatFormat(transformers.AutoTokenizer.from_pretrained(folder))
+        self._model = load_model(folder)
+        self._reader = Reader(self._model)
+        context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 2**20)
+        self._longest_prompt: int = context - writing.MAX_TOKENS
+        self._waiting: list[_Call] = []
+        self._unwritten: list[tuple[_Call, Reading]] = []
 
-    @torch.inference_mode()
-    def choose(self, request: Request, choices: tuple[str, ...]) -> Choices:
-        prompt = self._fitting_prompt(request)
-        tokens = [self._chat.next_token(request.opening, choice) for choice in choices]
-        if len(set(tokens)) < len(tokens):
-            raise ValueError(f"its tokenizer starts {choices} with the same token")
-        log_probabilities = self._read(prompt).float().log_softmax(-1)[tokens]
-        if not log_probabilities.isfinite().all():
-            raise CallError("the local model's arithmetic overflowed. Try another model")
-        return Choices(dict(zip(choices, log_probabilities.tolist(), strict=True)), len(prompt))
-
-    @torch.inference_mode()
-    def write(self, request: Request) -> Reply:
-        """Finish the sentence that the request opens, or else write a short message."""
-        prompt = self._fitting_prompt(request)
-        logits = self._read(prompt)
-        written: list[int] = []
-        text, ending = "", ""
-        stop = _SENTENCE_END if request.opening else _PARAGRAPH_END
-        with precision.token_by_token(self._model):
-            while (token := int(logits.argmax())) not in self._stop_tokens:
-                written.append(token)
-                text, *beyond = stop.split(self._chat.decode(written).lstrip(), 1)
-                if beyond or len(written) == _MAX_SENTENCE_TOKENS:
-                    ending = "" if beyond else "…"
-                    break
-                # Its keys and values are rounded, so `_cached` never claims them for reuse.
-                logits = self._forward([token])
-        return Reply(text + ending, len(prompt), len(written), 0.0)
-
-    def _fitting_prompt(self, request: Request) -> list[int]:
+    def accept(self, request: Request, choices: tuple[str, ...], answer: Future[Any]) -> None:
+        """Take a call. Its answer is `Choices` if it has any, and otherwise a `Reply`."""
         prompt = self._chat.prompt(request)
-        if len(prompt) + _MAX_SENTENCE_TOKENS > self._context:
-            raise CallError(
-                f"the prompt has {len(prompt):,} tokens and the local model takes "
-                f"{self._context - _MAX_SENTENCE_TOKENS:,}. Use a judge with a longer context"
+        if len(prompt.tokens) <= self._longest_prompt:
+            self._waiting.append(_Call(request, prompt, choices, answer))
+        elif answer.set_running_or_notify_cancel():
+            answer.set_exception(
+                CallError(
+                    f"the prompt has {len(prompt.tokens):,} tokens and the local model takes "
+                    f"{self._longest_prompt:,}. Use a judge with a longer context"
+                )
             )
-        return prompt
 
-    def _read(self, prompt: list[int]) -> torch.Tensor:
-        """The logits of the token after `prompt`."""
-        shared = sum(itertools.takewhile(bool, map(operator.eq, self._cached, prompt[:-1])))
-        if surplus := self._cache.get_seq_length() - shared:
-            self._cache.crop(-surplus)
-        self._cached = prompt[:shared]
-        for start in range(shared, len(prompt), _TOKENS_A_PASS):
-            logits = self._forward(prompt[start : start + _TOKENS_A_PASS])
-        self._cached = prompt
-        return logits
+    @property
+    def has_calls_to_read(self) -> bool:
+        return bool(self._waiting)
 
-    def _forward(self, tokens: list[int]) -> torch.Tensor:
-        output = self._model(
-            torch.tensor([tokens], device=self._device),
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        logits: torch.Tensor = output.logits[0, -1]
-        return logits
+    @torch.inference_mode()
+    def read_next(self) -> bool:
+        """Read the prompt that shares most with the last. Say whether that answered its call."""
+        call = max(self._waiting, key=lambda call: self._reader.shared(call.prompt))
+        self._waiting.remove(call)
+        if call.answer.cancelled():
+            return False
+        if call.choices:
+            self._choose(call)
+            return True
+        lengths = [len(c.prompt.tokens) for c in (call, *(c for c, _ in self._unwritten))]
+        if len(lengths) * max(lengths) > _TOKENS_A_BATCH or not self._reader.can_share:
+            self.write()
+        self._unwritten.append((call, self._reader.read(call.prompt)))
+        return False
+
+    @torch.inference_mode()
+    def write(self) -> None:
+        """Write the replies whose prompts have been read."""
+        calls, readings = [], []
+        while self._unwritten:
+            call, reading = self._unwritten.pop()
+            if call.answer.set_running_or_notify_cancel():
+                calls.append(call)
+                readings.append(reading)
+        if not calls:
+            return
+        drafts = [writing.Draft(self._chat, bool(call.request.opening)) for call in calls]
+        logits = torch.stack([reading.logits for reading in readings])
+        writing.write(self._model, drafts, logits, *self._reader.stacked(readings))
+        for call, draft in zip(calls, drafts, strict=True):
+            reply = Reply(draft.text, len(call.prompt.tokens), len(draft.tokens), 0.0)
+            call.answer.set_result(reply)
+
+    def _choose(self, call: _Call) -> None:
+        tokens = [self._chat.next_token(call.request.opening, choice) for choice in call.choices]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError(f"its tokenizer starts {call.choices} with the same token")
+        found = self._reader.read(call.prompt).logits.float().log_softmax(-1)[tokens]
+        if not call.answer.set_running_or_notify_cancel():
+            return
+        if found.isfinite().all():
+            log_probabilities = dict(zip(call.choices, found.tolist(), strict=True))
+            call.answer.set_result(Choices(log_probabilities, len(call.prompt.tokens)))
+        else:
+            overflow = "the local model's arithmetic overflowed. Try another model"
+            call.answer.set_exception(CallError(overflow))
