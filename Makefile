@@ -6,10 +6,10 @@ DEMO := demo-output
 .PHONY: demo test wheel-test floors-test bench bench-local docs
 
 demo: .venv/installed
-	rm -rf $(DEMO)
-	$(EVAL) run --agent examples/old_agent.py --inputs examples/suite.yaml --runs-dir $(DEMO) --run-id old
-	$(EVAL) run --agent examples/new_agent.py --inputs examples/suite.yaml --runs-dir $(DEMO) --run-id new
-	$(EVAL) judge $(DEMO)/old $(DEMO)/new --out $(DEMO)/old.vs.new.verdict.json --report $(DEMO)/report.html
+	rm -rf $(DEMO) && mkdir $(DEMO)
+	$(EVAL) compare --agent examples/support/new.py --baseline-agent examples/support/old.py \
+		--inputs examples/support/suite.yaml --trials 2 --judge local \
+		--runs-dir $(DEMO) --run-id support --report $(DEMO)/report.html
 
 test: .venv/installed-dev
 	$(BIN)/ruff check

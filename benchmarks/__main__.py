@@ -1,9 +1,10 @@
 """`python -m benchmarks [NAME...]` prints one table. The `local_*` ones run only if named."""
 
+import compileall
 import importlib
 import sys
 
-from benchmarks.harness import print_table
+from benchmarks.harness import ROOT, print_table
 
 USUAL = [
     "recording",
@@ -23,4 +24,5 @@ USUAL = [
     "commands",
 ]
 
+compileall.compile_dir(ROOT / "src", quiet=1)  # As pip does when it installs the package.
 print_table(*(importlib.import_module(f"benchmarks.{name}").rows for name in sys.argv[1:] or USUAL))

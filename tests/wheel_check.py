@@ -1,4 +1,4 @@
-"""Install the wheel in an empty environment, and do the main job there. `make wheel-test`."""
+"""Install the package as users do, and do the main job outside the checkout. `make wheel-test`."""
 
 import os
 import shutil
@@ -20,44 +20,23 @@ def main(folder):
     def call(*command, env=None):
         subprocess.run(command, check=True, cwd=folder, env=os.environ | (env or {}))
 
+    def install(*what):
+        pinned = "--constraint", ROOT / "constraints.txt"
+        call(sys.executable, "-m", "uv", "-q", "pip", "install", "--python", "env", *pinned, *what)
+
     call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT)
-    call(sys.executable, "-m", "venv", "env")
-    call(
-        "env/bin/pip",
-        "install",
-        "--quiet",
-        "--constraint",
-        ROOT / "constraints.txt",
-        *folder.glob("*.whl"),
-    )
+    call(sys.executable, "-m", "venv", "--without-pip", "env")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    agency = "env/bin/agency", "eval"
-    for name in ("old", "new"):
-        call(
-            *agency,
-            "run",
-            "--agent",
-            f"examples/{name}_agent.py",
-            "--inputs",
-            "examples/suite.yaml",
-            "--run-id",
-            name,
-        )
-    call("env/bin/agency-eval", "check", "runs/new")
+    sides = "--agent", "examples/new_agent.py", "--baseline-agent", "examples/old_agent.py"
+    flags = "--inputs", "examples/suite.yaml", "--no-cache", "--fail-if", "not-better"
+    sources = {"wheel": next(folder.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
     with Server(prefers_an_answer) as server:
-        flags = (
-            "--judge",
-            "openai",
-            "--no-cache",
-            "--fail-if",
-            "not-better",
-            "--report",
-            "report.html",
-        )
-        call(*agency, "judge", "runs/old", "runs/new", *flags, env=server.env)
-        sides = "--agent", "examples/new_agent.py", "--baseline-agent", "examples/old_agent.py"
-        call(*agency, "compare", *sides, "--inputs", "examples/suite.yaml", *flags, env=server.env)
-    assert "B is better" in (folder / "report.html").read_text(encoding="utf-8")
+        for name, source in sources.items():
+            install("--reinstall-package", "agency-eval", source)
+            outputs = "--run-id", name, "--report", f"{name}.html"
+            call("env/bin/agency", "eval", "compare", *sides, *flags, *outputs, env=server.env)
+            call("env/bin/agency-eval", "check", f"{name}-b")
+            assert "B is better" in (folder / f"{name}.html").read_text(encoding="utf-8")
 
 
 if __name__ == "__main__":
