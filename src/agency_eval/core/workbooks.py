@@ -5,10 +5,12 @@ import io
 import zipfile
 from collections.abc import Iterator
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_bytes
 from agency_eval.core.limits import MAX_FILE_BYTES, MAX_SUITE_BYTES, MEGABYTE
+from agency_eval.core.number_formats import formats_by_cell, formatted
 
 _MOST_CELLS = 50_000_000
 
@@ -31,6 +33,8 @@ def sheets_as_csv(path: StrPath) -> Iterator[tuple[str, str]]:
                 if sheet.height * sheet.width > _MOST_CELLS:
                     raise InputError(f"{path}: has over {_MOST_CELLS:,} cells. Split it.")
                 rows, text = sheet.to_python(skip_empty_area=False), io.StringIO()
+                if parts:
+                    _apply_formats(rows, formats_by_cell(zipfile.ZipFile(data), about.name))
                 # A cell that is merged down holds for each of its rows.
                 for (top, column), (bottom, _) in sheet.merged_cell_ranges if can_merge else ():
                     for row in filter(any, rows[top + 1 : bottom + 1]):
@@ -39,10 +43,16 @@ def sheets_as_csv(path: StrPath) -> Iterator[tuple[str, str]]:
                     map(_as_shown, row) for row in rows
                 )
                 yield about.name, text.getvalue()
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
         raise InputError(
             f"{path}: not a workbook that can be read: {error}. Save it again."
         ) from None
+
+
+def _apply_formats(rows: list[list[Any]], formats: dict[tuple[int, int], str]) -> None:
+    for (row, column), code in formats.items():
+        if row < len(rows) and column < len(rows[row]) and type(rows[row][column]) in (int, float):
+            rows[row][column] = formatted(rows[row][column], code)
 
 
 def _as_shown(cell: Any) -> str:
