@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from agency_eval.agents.protocol import AgentFailed, Response
 from agency_eval.core import json_text
+from agency_eval.core.columns import value_at
 from agency_eval.core.limits import MAX_REPLY_BYTES, MEGABYTE
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import without_secrets
@@ -45,7 +46,11 @@ def read_response(
         return _from_chat(parts)
     if path is None and not is_stream and not (is_chat and isinstance(parts[0], dict)):
         return Response(UNSET if parts[0] in (None, "") else parts[0])
-    found = [_at(part, path) if path else fields.text(part) or UNSET for part in parts]
+    dotted = ".".join(re.findall(r"[^.\[\]]+", (path or "").removeprefix("$")))  # From $.a[0].b.
+    found = [
+        (value_at(part, dotted) if dotted else part) if path else fields.text(part) or UNSET
+        for part in parts
+    ]
     if not (values := [value for value in found if value is not UNSET]):
         raise AgentFailed(
             f"the reply has nothing at {path or 'choices.0.message.content'}: {_excerpt(text)}\n"
@@ -80,16 +85,6 @@ def _events(text: str) -> Iterator[Any]:
             yield json_text.parsed(data) if data.startswith(("{", '"')) else data
 
 
-def _at(value: Any, path: str) -> Any:
-    """Follow a path such as `data.items[0].text`, and return UNSET if it leads nowhere."""
-    for key in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
-        try:
-            value = value[int(key)] if isinstance(value, list) else dict.__getitem__(value, key)
-        except (LookupError, TypeError, ValueError):
-            return UNSET
-    return value
-
-
 def _from_chat(parts: list[Any]) -> Response:
     """Join OpenAI's completion, or its chunks, with any tool calls and the usage."""
     texts: list[str] = []
@@ -98,7 +93,7 @@ def _from_chat(parts: list[Any]) -> Response:
     for part in parts:
         usage = fields.member(part, "usage") or usage
         model = fields.text(fields.member(part, "model")) or model
-        message = _at(part, "choices.0.message") or _at(part, "choices.0.delta")
+        message = value_at(part, "choices.0.message") or value_at(part, "choices.0.delta")
         for key in ("content", "refusal"):
             if (content := fields.member(message, key)) is not None:
                 texts.append(fields.message_text(content))
@@ -109,7 +104,7 @@ def _from_chat(parts: list[Any]) -> Response:
                 number if index is None else index, {"name": "", "arguments": ""}
             )
             for key in call:
-                call[key] += json_text.as_text(_at(request, f"function.{key}") or "")
+                call[key] += json_text.as_text(value_at(request, f"function.{key}") or "")
     answer = "".join(texts) if any(texts) or (texts and not calls) else None
     response = Response(UNSET if answer is None else answer)
     if usage or calls:

@@ -92,7 +92,7 @@ class Roles:
     def take(self, place: str, row: MutableMapping[str, Any]) -> dict[str, Any]:
         """Remove a row's known fields, and return them by role. Tags are a list of each field's."""
         taken, self.taken_as = {}, {}
-        found = {role: (path, _at(row, path)) for role, path in self._named.items()}
+        found = {role: (path, value_at(row, path)) for role, path in self._named.items()}
         for role, (path, value) in found.items():
             if value is not UNSET:
                 taken[role], self.taken_as[role] = [value] if role == "tags" else value, path
@@ -154,7 +154,7 @@ def missing_column(place: str, name: str, role: str, found: Mapping[str, Any]) -
 
 def field_at(row: Any, path: str) -> Any:
     """Return the field of this name or dotted path, or None."""
-    return None if (value := _at(row, path)) is UNSET else value
+    return None if (value := value_at(row, path)) is UNSET else value
 
 
 def _key_in(row: Mapping[str, Any], name: str) -> str | None:
@@ -166,7 +166,8 @@ def _spellings(keys: tuple[str, ...]) -> dict[str, str]:
     return {column_key(key): key for key in reversed(keys)}
 
 
-def _at(value: Any, path: str) -> Any:
+def value_at(value: Any, path: str) -> Any:
+    """Follow a name or a path such as `data.items.0`, and return UNSET if it leads nowhere."""
     if not isinstance(value, dict | list):
         return UNSET
     if isinstance(value, dict) and (key := _key_in(value, path)) is not None:
@@ -175,5 +176,5 @@ def _at(value: Any, path: str) -> Any:
     if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", first):
         inner = value[int(first)] if -len(value) <= int(first) < len(value) else UNSET
     else:
-        inner = _at(value, first) if rest else UNSET
-    return _at(json_text.structure_in(inner), rest) if rest and inner is not UNSET else inner
+        inner = value_at(value, first) if rest else UNSET
+    return value_at(json_text.structure_in(inner), rest) if rest and inner is not UNSET else inner

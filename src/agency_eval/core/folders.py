@@ -11,7 +11,7 @@ from pathlib import Path
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside
 from agency_eval.core.limits import MAX_AGENT_FILES, MEGABYTE
-from agency_eval.core.messages import warn
+from agency_eval.core.messages import one_line, warn
 
 _DEPENDENCY_FOLDERS = ("node_modules", "site-packages", ".tox", ".nox", ".pixi")
 # What tools leave behind by themselves, and so is no part of an input.
@@ -122,14 +122,30 @@ def holds_runs(folder: Path) -> bool:
 
 def git(folder: StrPath, *arguments: str) -> str | None:
     """Return what git prints, or None if it fails, as it does outside a repository."""
+    try:
+        return run_git(folder, *arguments).rstrip("\n")
+    except (OSError, InputError):
+        return None
+
+
+def run_git(
+    folder: StrPath, *arguments: str, variables: dict[str, str] | None = None, given: str = ""
+) -> str:
+    """Return what git prints, without running any hook. Raises InputError if it fails."""
     import subprocess
 
-    command = ["git", "--no-optional-locks", *arguments]
-    try:
-        printed = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return os.fsdecode(printed).rstrip("\n")
+    settings = ("core.splitIndex=false", "core.hooksPath=/dev/null", "core.fsmonitor=false")
+    done = subprocess.run(
+        ["git", "--no-optional-locks", *(f for s in settings for f in ("-c", s)), *arguments],
+        cwd=folder,
+        env=os.environ | (variables or {}),
+        input=os.fsencode(given),
+        capture_output=True,
+    )
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"), 300)
+        raise InputError(f"{folder}: git can't read the repository: {said}. Fix that first.")
+    return os.fsdecode(done.stdout)
 
 
 def remove_tree(path: StrPath) -> None:

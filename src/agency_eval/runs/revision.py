@@ -8,7 +8,6 @@ import functools
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,9 +22,9 @@ from agency_eval.core.folders import (
     holds_runs,
     is_our_result,
     remove_tree,
+    run_git,
 )
 from agency_eval.core.limits import MAX_AGENT_FILES, MEGABYTE
-from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import is_env_file
 
 _SUBMODULE, _ABSENT = "160000", "000000"
@@ -156,7 +155,9 @@ def _submodule_commit(folder: str, commit: str) -> str:
 def _changes(root: str, commit: str) -> Iterator[tuple[str, str, str]]:
     """Yield each tracked path that may differ from the commit, with its mode and id there."""
     # Not `git diff`, which would refresh the user's index.
-    parts = _git(root, "diff-index", "--raw", "-z", "--ignore-submodules=none", commit).split("\0")
+    parts = run_git(root, "diff-index", "--raw", "-z", "--ignore-submodules=none", commit).split(
+        "\0"
+    )
     for entry, name in zip(parts[::2], parts[1::2], strict=False):
         old_mode, _, old_id, *_ = entry.removeprefix(":").split()
         yield name, old_mode, old_id
@@ -164,7 +165,7 @@ def _changes(root: str, commit: str) -> Iterator[tuple[str, str, str]]:
 
 def _assumed_unchanged(root: str, commit: str) -> Iterator[str]:
     """Yield the commit's files whose edits git has been told to overlook."""
-    for entry in _git(root, "ls-files", "-z", "-v").split("\0"):
+    for entry in run_git(root, "ls-files", "-z", "-v").split("\0"):
         mark, name = entry[:1], entry[2:]
         is_overlooked = (mark.islower() or mark == "S") and os.path.isfile(f"{root}/{name}")
         if is_overlooked and git(root, "cat-file", "-e", f"{commit}:{name}") is not None:
@@ -173,7 +174,7 @@ def _assumed_unchanged(root: str, commit: str) -> Iterator[str]:
 
 def uncommitted(root: str, hidden: list[Path]) -> dict[str, str]:
     """Digest each file in which a tree differs from its commit, but for the suite and clutter."""
-    listing = _git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    listing = run_git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     changed = (entry[3:] for entry in listing.split("\0") if entry)
     paths = {name: Path(root, name) for name in (*changed, *_untracked(root))}
     return {
@@ -187,7 +188,7 @@ def _untracked(root: str) -> Iterator[str]:
     """Yield the untracked files that are a part of today's version, and not of its setting."""
     is_setting = functools.cache(lambda folder: holds_dependencies(Path(root, folder)))
     for name in filter(
-        None, _git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+        None, run_git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
     ):
         path = Path(name)
         is_clutter = not set(CACHES).isdisjoint(path.parts) or path.suffix == ".log"
@@ -201,7 +202,7 @@ def _check_out(root: str, commit: str, names: list[str], folder: str) -> None:
     """Write these files of a commit below `folder/files`, by way of an index of our own."""
     if names:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        _git(
+        run_git(
             root,
             "read-tree",
             "--no-recurse-submodules",
@@ -210,24 +211,7 @@ def _check_out(root: str, commit: str, names: list[str], folder: str) -> None:
             variables=index,
         )
         options = ("-z", "--stdin", f"--prefix={folder}/files/")
-        _git(root, "checkout-index", *options, variables=index, given="\0".join(names))
-
-
-def _git(
-    root: str, *arguments: str, variables: dict[str, str] | None = None, given: str = ""
-) -> str:
-    settings = ("core.splitIndex=false", "core.hooksPath=/dev/null", "core.fsmonitor=false")
-    done = subprocess.run(
-        ["git", "--no-optional-locks", *(f for s in settings for f in ("-c", s)), *arguments],
-        cwd=root,
-        env=os.environ | (variables or {}),
-        input=os.fsencode(given),
-        capture_output=True,
-    )
-    if done.returncode:
-        said = one_line(done.stderr.decode(errors="replace"), 300)
-        raise InputError(f"{root}: git can't read the baseline: {said}. Fix that first.")
-    return os.fsdecode(done.stdout)
+        run_git(root, "checkout-index", *options, variables=index, given="\0".join(names))
 
 
 def _are_equal(path: str, old: Path | None) -> bool:
