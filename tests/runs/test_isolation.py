@@ -296,3 +296,14 @@ def test_an_agent_that_replaces_a_link_harms_nothing_behind_it(linked):
     run(agent_cmd="sh agent.sh {task}", inputs=inputs, link=["data"], run_id="r")
     assert Path(linked, "deep/a.txt").read_text() == "mine"
     assert check("r").passed
+
+
+def test_a_large_folder_nearby_that_the_agent_names_is_copied(monkeypatch):
+    monkeypatch.setattr("agency_eval.runs.project._NEIGHBOUR_FILES", 3)
+    for number in range(9):
+        write(f"data/{number}.txt", "real")
+    write("app/agent.py", "main = lambda task: open('../data/0.txt', 'w').write(task)")
+    commit_all()
+    monkeypatch.chdir("app")
+    assert run("agent.py", suite("spoilt"), run_id="r").ok_count == 1
+    assert Path("../data/0.txt").read_text() == "real"

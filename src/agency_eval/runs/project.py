@@ -24,6 +24,7 @@ from agency_eval.core.secrets import is_env_file
 
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".rs", ".agency")
 # What lies outside the current folder is copied while it is this small, and is otherwise linked.
+# A folder that the agent's code names or imports may instead fill what the project's limits leave.
 _NEIGHBOUR_FILES, _NEIGHBOUR_BYTES = 2000, 50 * MEGABYTE
 _LEVELS_UP = 2
 
@@ -93,16 +94,16 @@ class Survey:
                 self._add_whole(folder)
         here = os.path.realpath(os.curdir)
         for path in (os.path.realpath(agent_folder or here), here):
-            self._add_if_small(path)
+            self._add_if_small(path, is_used=path != here)
         homes = dict.fromkeys((here, os.path.realpath(agent_folder or here)))
         repositories = {home: git(home, "rev-parse", "--show-toplevel") for home in homes}
         # Before the room goes to what the agent may not need.
         for path in map(os.path.realpath, import_folders):
             if any(root and is_inside(path, root) for root in repositories.values()):
-                self._add_if_small(path)
+                self._add_if_small(path, is_used=True)
         for home, repository in repositories.items():
-            for path in self._neighbours(home, repository, command):
-                self._add_if_small(path)
+            for path, is_named in self._neighbours(home, repository, command):
+                self._add_if_small(path, is_used=is_named)
         return self._project
 
     def _add_whole(self, folder: str) -> None:
@@ -120,21 +121,24 @@ class Survey:
         self._project.add(found)
         self._trees.append(folder)
 
-    def _add_if_small(self, path: str) -> None:
+    def _add_if_small(self, path: str, *, is_used: bool = False) -> None:
         if self._is_covered(path) or self._is_hidden(path):
             return
         holds_others = any(is_inside(other, path) for other in (*self._trees, *self._hidden))
+        files = self._project.files
         found, room = Project(), list(self._room)
+        if is_used := is_used and not holds_dependencies(Path(path)):
+            room = [MAX_AGENT_FILES - len(files), MAX_PROJECT_BYTES - sum(files.values())]
         try:
             if any(is_inside(tree, path) for tree in self._trees):
                 raise _TooLarge
             self._add(path, found, room)
-            self._room = room[0], room[1]
+            self._room = self._room if is_used else (room[0], room[1])
         except _TooLarge:
             if holds_others and not os.path.islink(path):
                 self._project.folders.append(path)
                 for name in _names(path):
-                    self._add_if_small(os.path.join(path, name))
+                    self._add_if_small(os.path.join(path, name), is_used=is_used)
                 return
             found = Project(links={path: os.path.realpath(path)})
         self._project.add(found)
@@ -170,20 +174,26 @@ class Survey:
             return True
         return os.path.isdir(path) and holds_runs(Path(path))
 
-    def _neighbours(self, here: str, repository: str | None, command: str) -> Iterator[str]:
-        """Yield the rest of the repository, or without one what the agent's code names nearby."""
+    def _neighbours(
+        self, here: str, repository: str | None, command: str
+    ) -> Iterator[tuple[str, bool]]:
+        """Yield the rest of the repository, or without one what the agent's code names nearby.
+
+        With each path comes whether the code names it.
+        """
         words: set[str] | None = None
         for level, parent in enumerate(map(str, Path(here).parents)):
             is_in_repository = repository is not None and is_inside(parent, repository)
             if not is_in_repository and (repository or level == _LEVELS_UP or parent == "/"):
                 return
-            if words is None and not is_in_repository:
+            if words is None:
                 words = _words_of_upward_paths(self._project.files, command)
             for name in _names(parent):
                 path = os.path.join(parent, name)
-                is_named = is_in_repository or name.partition(".")[0] in (words or ())
-                if (is_named or is_env_file(name)) and not is_inside(here, path):
-                    yield path
+                is_named = name.partition(".")[0] in words
+                is_wanted = is_in_repository or is_named or is_env_file(name)
+                if is_wanted and not is_inside(here, path):
+                    yield path, is_named
 
 
 def code_texts(files: Iterable[str]) -> Iterator[str]:
