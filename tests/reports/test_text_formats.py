@@ -117,3 +117,20 @@ def test_json_that_is_no_result_is_refused(cli):
     done = cli("report", record("a.json", "x"))
     assert done.returncode == 2
     assert "a.json: not a result" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", [".md", ".xml", ".csv"])
+@pytest.mark.parametrize("of", ["the verdict", "a run"])
+def test_no_format_holds_a_key_and_each_keeps_an_id_that_looks_like_one(
+    model, monkeypatch, suffix, of
+):
+    name, keys = "sk-learn-question-0001", "sk-proj-abcdefgh12345678 and hunter2hunter2"
+    monkeypatch.setenv("DB_PASSWORD", "hunter2hunter2")
+    make_run("a", {name: f"good {keys}", "other": "good"})
+    make_run("b", {name: RuntimeError(f"401 for {keys}"), "other": "good"})
+    result = judge("a", "b", judge=model) if of == "the verdict" else "b"
+    text = report(result, f"r{suffix}").read_text()
+    assert "401 for" in text
+    assert name in text
+    assert "abcdefgh" not in text
+    assert "hunter2" not in text

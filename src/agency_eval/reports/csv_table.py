@@ -5,6 +5,7 @@ import io
 import re
 
 from agency_eval.core.json_text import well_formed
+from agency_eval.reports.key_removal import KeyRemover
 from agency_eval.results.rows import Row
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠]")
@@ -17,7 +18,7 @@ def csv_table(rows: list[Row]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_cell, rows[0] if rows else ["inputId"]))
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerows(map(_cell, row.values()) for row in map(KeyRemover(), rows))
     return text.getvalue().encode("utf-8-sig")
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from importlib import resources
 
 import jinja2
-import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.folders import REPORT_MARK
 from agency_eval.reports.entries import Listing
 from agency_eval.reports.first_screen import first_screen
+from agency_eval.reports.key_removal import KeyRemover
 from agency_eval.reports.listings import listing_of
-from agency_eval.reports.packing import KeyRemover, fit, packs_of
+from agency_eval.reports.packing import fit, packs_of
 from agency_eval.reports.summary import Summary
 from agency_eval.results.loading import Result
 
@@ -34,7 +34,6 @@ _CUT_NOTE = (
 def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
     """Yield the page's bytes. The runs are looked for in `near` too, if they have moved."""
     listing, remove_keys = listing_of(result, near), KeyRemover()
-    summary = msgspec.convert(remove_keys(msgspec.to_builtins(summary)), Summary)
     summary.warnings += listing.notes
     packs = list(packs_of(listing.details, remove_keys))
     index = _index(listing, remove_keys)

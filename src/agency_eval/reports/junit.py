@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from agency_eval.core.folders import REPORT_MARK
 from agency_eval.core.messages import printable
+from agency_eval.reports.key_removal import KeyRemover
 from agency_eval.reports.summaries import weakest_point
 from agency_eval.reports.summary import Summary
 from agency_eval.results.kinds import CheckReport, Ranking, ScoreReport
@@ -38,16 +39,16 @@ def junit_xml(result: Result, summary: Summary) -> bytes:
     suite = ElementTree.SubElement(
         root, "testsuite", counts, skipped=str(problems["skipped"]), name=_text(summary.title)
     )
+    remove_keys = KeyRemover(name for test in tests for name in (test.group, test.name))
     for test in tests:
         case = ElementTree.SubElement(
             suite, "testcase", classname=_text(test.group), name=_text(test.name)
         )
+        message = _text(remove_keys(test.message))
         if test.problem:
-            ElementTree.SubElement(case, test.problem, message=_text(test.message)).text = _text(
-                test.message
-            )
-        elif test.message:
-            ElementTree.SubElement(case, "system-out").text = _text(test.message)
+            ElementTree.SubElement(case, test.problem, message=message).text = message
+        elif message:
+            ElementTree.SubElement(case, "system-out").text = message
     ElementTree.indent(root)
     opening = f'<?xml version="1.0" encoding="utf-8"?>\n{REPORT_MARK}\n'
     return (opening + ElementTree.tostring(root, encoding="unicode")).encode()

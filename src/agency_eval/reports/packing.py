@@ -3,13 +3,12 @@
 import base64
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.core.secrets import known_secrets, without_anything_like_a_key
 from agency_eval.reports.entries import Detail
+from agency_eval.reports.key_removal import KeyRemover
 
 MOST_BYTES = 24_500_000
 """Mail services refuse attachments over 25 MB."""
@@ -31,25 +30,6 @@ class Pack(msgspec.Struct):
     def element(self) -> bytes:
         opening = f'<script type="text/plain" data-first="{self.first}">'.encode()
         return opening + base64.b64encode(self.data) + b"</script>\n"
-
-
-class KeyRemover:
-    """Replaces the keys in each text of a value. Ids stay, as links and labels name them."""
-
-    def __init__(self) -> None:
-        self.secrets = frozenset(known_secrets())
-
-    def __call__(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return value and without_anything_like_a_key(value, self.secrets)
-        if isinstance(value, list | tuple):
-            return list(map(self, value))
-        if isinstance(value, dict):
-            return {key: item if key == "id" else self(item) for key, item in value.items()}
-        return value
-
-    def json(self, value: object) -> bytes:
-        return json_text.encode(self(msgspec.to_builtins(value)))
 
 
 def packs_of(details: Iterable[Detail], remove_keys: KeyRemover) -> Iterator[Pack]:

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from agency_eval.core.messages import confidence_level, counted, dollars, duration
 from agency_eval.reports.calibration_summary import calibration_summary
+from agency_eval.reports.key_removal import summary_without_keys
 from agency_eval.reports.run_summary import checks_summary, run_summary
 from agency_eval.reports.summary import (
     Summary,
@@ -33,6 +34,10 @@ LOW_SCORE = 50
 
 def summarise(result: Result) -> Summary:
     """Word a result of any kind. The terminal, Markdown and HTML all show this."""
+    return summary_without_keys(_summary_of(result))
+
+
+def _summary_of(result: Result) -> Summary:
     match result:
         case PairVerdict():
             return pair_summary(result)
