@@ -31,6 +31,8 @@ def cost(**options):
         (TIE, "eos"),
         (TIE, "eos_token"),
         (TIE, None),
+        ([TIE[:9], {"type": "output_text", "text": TIE[9:]}], "stop"),
+        (vote("tie"), "stop"),
         (
             [
                 {"type": "thinking", "thinking": [{"type": "text", "text": json.dumps(vote("A"))}]},
@@ -45,6 +47,72 @@ def test_a_compatible_servers_reply_is_read(server, content, finish_reason):
     choice = {"message": {"content": content}, "finish_reason": finish_reason}
     server.respond = saying(choices=[choice])
     assert compare(samples=1).winner == "tie"
+    assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("usage", "is_priced"),
+    [
+        ({"prompt_tokens": 100.0, "completion_tokens": "20"}, True),
+        ({"prompt_tokens": 100, "completion_tokens": 20, "cost": -1}, True),
+        ({"prompt_tokens": "many"}, False),
+        ([], False),
+    ],
+)
+def test_odd_usage_loses_no_verdict(server, usage, is_priced):
+    usual = cost(cache=False)
+    server.respond = saying(usage=usage)
+    assert cost() == (usual if is_priced else None)
+    assert len(server.calls) == 2
+
+
+@pytest.mark.parametrize("reason", ["content_filter: RECITATION", "content_filter", "SAFETY"])
+def test_a_refusal_without_a_message_is_paid_for_once(server, reason):
+    server.respond = saying(choices=[{"finish_reason": reason}])
+    with pytest.raises(UnfinishedError, match=rf"refused \({reason}\)"):
+        compare(samples=1)
+    assert len(server.calls) == 1
+
+
+def test_successes_that_cannot_be_read_count_against_the_budget(server, quick_retries):
+    server.respond = lambda call: Http(200, 'data: {"choices": []}')
+    verdict = judge(*suite(3), max_cost=0.05, concurrency=1)
+    assert "--max-cost 0.05 is reached" in verdict.stopped
+    assert len(server.calls) == 2
+
+
+def test_a_streamed_reply_is_refused_before_any_call(server):
+    with pytest.raises(InputError, match="--judge-option stream"):
+        compare(judge_options={"stream": True})
+    assert server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("written", "cap"),
+    [("max completion tokens reached before generating a valid document", 8192), ("grammar", 4096)],
+)
+def test_a_reply_that_groq_turns_into_an_error_is_asked_for_again(server, written, cap):
+    error = {"message": "Failed", "code": "json_validate_failed", "failed_generation": written}
+    server.respond = in_turn(Http(400, {"error": error}))
+    assert compare(samples=1).winner == "B"
+    assert server.calls[1].body["max_completion_tokens"] == cap
+    assert "response_format" in server.calls[1].body
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [
+        (429, "billing_not_active"),
+        (400, "billing_hard_limit_reached"),
+        (429, "Your team has either used all available credits or reached its spending limit"),
+        (429, "Insufficient balance"),
+        (400, "This organization has been disabled"),
+        (400, "User location is not supported for the API use"),
+    ],
+)
+def test_an_account_that_cannot_be_served_stops_the_job(server, quick_retries, status, cause):
+    server.respond = lambda call: Http(status, {"error": cause})
+    assert cause in judge(*suite(3), concurrency=1).stopped
     assert len(server.calls) == 1
 
 

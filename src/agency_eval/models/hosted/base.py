@@ -69,6 +69,8 @@ class HostedModel(ABC):
         self.name = f"{self.provider}:{model}"
         self.model = model
         self.options = dict(options)
+        if options.get("stream"):
+            raise InputError("--judge-option stream: a judge's reply is read whole. Remove it.")
         self.url = self.endpoint(os.environ.get(self.url_variable, "").strip() or self.default_url)
         self.host = _host(self.url, self.url_variable)
         self.identity = [self.url, self.options]
@@ -112,6 +114,10 @@ class HostedModel(ABC):
     @abstractmethod
     def read(self, body: bytes) -> Completion:
         """Parse a reply, or raise ValueError if `body` is none."""
+
+    def read_failed(self, body: bytes) -> Completion | None:
+        """Parse an error that is really about the reply that the model wrote, if it is one."""
+        return None
 
     def adapt(self, complaint: str, sent: Mapping[str, Any]) -> bool:
         """Change how requests are written to suit a complaint about `sent`, if that can help."""
@@ -159,7 +165,7 @@ class HostedModel(ABC):
             cause = one_line(self._without_keys(str(error)))
             raise TransientError(f"no answer from {self.host} ({cause})") from None
         try:
-            completion = self.read(response.body) if response.status == 200 else None
+            completion = (self.read if response.status == 200 else self.read_failed)(response.body)
         except ValueError:
             completion = None
         if completion is None:
@@ -227,8 +233,10 @@ class HostedModel(ABC):
     def _cost(self, completion: Completion) -> float | None:
         """Take the reply's own cost, or else the price of the model and the tier that served it."""
         used_in, used_out = completion.input_tokens, completion.output_tokens
-        if completion.cost_usd is not None or used_in is None or used_out is None:
+        if completion.cost_usd is not None and completion.cost_usd >= 0:
             return completion.cost_usd
+        if used_in is None or used_out is None:
+            return None
         for model in (completion.model or self.model, self.model):
             cost = self.list_price(
                 model,

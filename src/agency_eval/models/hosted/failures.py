@@ -9,14 +9,16 @@ from agency_eval.core.clock import requested_wait
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.messages import one_line
 from agency_eval.models.hosted.connection import HttpResponse
-from agency_eval.models.protocol import CallError, RejectedError, StopError, TransientError
+from agency_eval.models.protocol import CallError, RejectedError, Reply, StopError, TransientError
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
     r'|"quotaId":\s*"[^"]*(PerDay|Daily)|credit balance is too low|API usage limits'
     r"|budget_exceeded|Budget has been exceeded|ExceededBudget|Key limit exceeded"
-    r"|Too many tokens per day"
+    r"|Too many tokens per day|billing_hard_limit_reached|billing_not_active"
+    r"|used all available credits|[Ii]nsufficient [Bb]alance"
 )
+_SHUT_OUT = re.compile(r"organization has been disabled|User location is not supported")
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|invalid_api_key|Incorrect API key")
 _NO_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|not a valid model|(invalid|unknown) model|model not exist"
@@ -49,6 +51,8 @@ def classify(response: HttpResponse, text: str, name: str, credentials: str) -> 
     status, wait, said = response.status, _requested_wait(response, text), describe(response, text)
     if _SPENT.search(text) or (status == 402 and wait is None):
         return StopError(f"{name} has no quota left ({said}). Add credit or raise the limit.")
+    if _SHUT_OUT.search(text):
+        return StopError(f"{name} does not serve this account ({said}). Ask its provider.")
     if status == 413 or _TOO_LONG.search(text):
         return CallError(f"the prompt is too long for the judge ({said})")
     if status in (400, 403) and _FLAGGED.search(text):
@@ -60,7 +64,9 @@ def classify(response: HttpResponse, text: str, name: str, credentials: str) -> 
     if status in (404, 405) or 300 <= status < 400 or (status == 400 and _NO_MODEL.search(text)):
         return StopError(f"{name} was not found ({said}). Check --judge and the endpoint.")
     if (status in _PASSING or status >= 500) and response.headers.get("x-should-retry") != "false":
-        return TransientError(said, wait=wait, overloaded=status in (429, 503, 529))
+        # A success that can't be read may still be charged for, so its cost is unknown.
+        paid = Reply("") if status == 200 else None
+        return TransientError(said, wait=wait, overloaded=status in (429, 503, 529), paid=paid)
     return RejectedError(said)
 
 
@@ -83,7 +89,7 @@ def is_about_the_schema(text: str) -> bool:
 
 
 def is_about_the_account(text: str) -> bool:
-    return bool(_SPENT.search(text) or _BAD_KEY.search(text))
+    return bool(_SPENT.search(text) or _SHUT_OUT.search(text) or _BAD_KEY.search(text))
 
 
 def options_blamed(text: str, options: Mapping[str, Any]) -> list[str]:

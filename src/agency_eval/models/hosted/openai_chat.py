@@ -18,8 +18,12 @@ from agency_eval.models.protocol import RejectedError, Request
 _ENDINGS: dict[str, Ending] = {
     "length": "cut off",
     "max_tokens": "cut off",
+    "max_output_tokens": "cut off",
     "model_length": "out of context",
     "content_filter": "refused",
+    "safety": "refused",
+    "sensitive": "refused",
+    "refusal": "refused",
     "error": "broken",
     "abort": "broken",
     "insufficient_system_resource": "broken",
@@ -38,12 +42,19 @@ class _Part(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
-    content: str | list[_Part] | None = None
+    content: str | list[str | _Part] | dict[str, Any] | None = None
     refusal: str | None = None
+
+    def text(self) -> str:
+        """Read the content, which may also be a list of parts, or JSON that is already parsed."""
+        if not isinstance(self.content, list):
+            return json_text.as_text(self.content or "")
+        parts = (_Part(text=part) if isinstance(part, str) else part for part in self.content)
+        return "".join(part.text or "" for part in parts if part.type in ("text", "output_text"))
 
 
 class _Choice(msgspec.Struct):
-    message: _Message
+    message: _Message | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -86,7 +97,7 @@ class _Usage(msgspec.Struct):
 
 class _Body(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
-    usage: _Usage | None = None
+    usage: Any = None
     model: str | None = None
     service_tier: str | None = None
 
@@ -146,23 +157,28 @@ class OpenAI(HostedModel):
             return RejectedError(f"the request was blocked ({failures.describe(response, text)})")
         return super().classify(response, text)
 
+    def read_failed(self, body: bytes) -> Completion | None:
+        # Groq answers 400 when what the model wrote doesn't fit the schema.
+        if b'"json_validate_failed"' not in body:
+            return None
+        ending: Ending = "cut off" if b"max completion tokens reached" in body else "broken"
+        return Completion(text="", ending=ending, reason="it did not fit the schema")
+
     def read(self, body: bytes) -> Completion:
         reply = json_text.decode_as(body, _Body)
-        choice, usage = reply.choices[0], reply.usage or _Usage()
+        choice, usage = reply.choices[0], _usage_in(reply.usage)
         if choice.error:
             raise ValueError("the choice is an error")
         cache = usage.prompt_tokens_details or _TokenDetails()
         if cache.cache_write_tokens and _CHARGES_FOR_CACHE_WRITES.search(reply.model or ""):
             self._charges_for_cache_writes = True  # An alias or a deployment hid the model's name.
-        text, refusal = choice.message.content or "", choice.message.refusal
-        if isinstance(text, list):
-            text = "".join(part.text or "" for part in text if part.type == "text")
+        message = choice.message or _Message()
+        # Google adds a cause, as in "content_filter: RECITATION".
+        word = (choice.finish_reason or "").partition(":")[0].lower()
         return Completion(
-            text=text,
-            ending="refused"
-            if refusal
-            else _ENDINGS.get((choice.finish_reason or "").lower(), "done"),
-            reason=refusal or choice.finish_reason,
+            text=message.text(),
+            ending="refused" if message.refusal else _ENDINGS.get(word, "done"),
+            reason=message.refusal or choice.finish_reason,
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.output_tokens(),
             cache_read_tokens=cache.cached_tokens or 0,
@@ -171,6 +187,14 @@ class OpenAI(HostedModel):
             tier=reply.service_tier,
             cost_usd=usage.cost_usd(),
         )
+
+
+def _usage_in(stated: object) -> _Usage:
+    """Read a reply's usage. One that can't be read makes its cost unknown, and loses no verdict."""
+    try:
+        return msgspec.convert(stated, _Usage, strict=False)
+    except msgspec.ValidationError:
+        return _Usage()
 
 
 def _is_read_once(request: Request) -> bool:
