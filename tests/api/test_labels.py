@@ -18,6 +18,8 @@ from agency_eval import (
     report,
 )
 from agency_eval.analysis.decision import analyse
+from agency_eval.reports.compared import compared_inputs
+from agency_eval.reports.offers import draw_pairs
 from tests.conftest import ROOT
 from tests.support.files import Trials, chat, make_run, write, write_lines
 from tests.support.server import prefers_good, section, vote
@@ -155,6 +157,36 @@ def test_a_tag_that_the_judge_fails_needs_labels_of_its_own(model):
     found = labelled(verdict, drawn(pairs, [as_the_judge] * 20))
     assert found.gate.could_not_tell
     assert "the judge finds B worse on refunds" in found.decision.text
+
+
+def test_people_who_like_b_more_than_the_judge_does_clear_no_tag_that_it_fails(model):
+    pairs = make_runs(
+        [n >= 10 and n % 5 > 1 for n in range(200)],
+        tags=lambda name: ["refunds"] * (len(name) == 2),
+    )
+    verdict = judge("a", "b", judge=model, samples=2, fail_if="worse")
+    assert "on refunds" in verdict.gate.reasons[0]
+    found = labelled(verdict, drawn(pairs, [lambda pair: "AB"[len(pair["id"]) > 2]] * 40))
+    assert found.gate.could_not_tell
+    assert "the judge finds B worse on refunds" in found.decision.text
+
+
+def test_the_runs_are_found_beside_a_verdict_that_has_moved(model):
+    for side in "ab":
+        messages = chat("Find it.", (f"tool_{side}", {}, "found"), "Done.")
+        rows = [{"id": "q", "goal": "be good", "messages": messages}]
+        import_run(write_lines(f"{side}.jsonl", rows), out=f"runs/{side}")
+    verdict = judge("runs/a", "runs/b", judge=model, out="runs/v.json")
+    (offered,) = draw_pairs(verdict, compared_inputs(verdict, "")).first
+    shutil.move("runs", "download")
+    assert labelled("download/v.json", [offered.offer.row | {"label": "A"}]).labels.labelled == 1
+
+
+def test_calibrating_on_two_peoples_files_is_no_surer_than_its_pairs_allow(pairs, model):
+    rows = drawn(pairs, [as_the_judge, against_the_judge] * 10)
+    one, two = (calibrate(write_lines("l.jsonl", rows * n), judge=model) for n in (1, 2))
+    assert two.judges[0].pairs == 40
+    assert two.judges[0].interval == one.judges[0].interval
 
 
 def test_skipping_the_pairs_that_b_lost_does_not_make_it_better(verdict, pairs):

@@ -89,10 +89,13 @@ def measure_agreement(
         name: [pair.label == p.winner for pair, p in judged if band(p.confidence) == name]
         for name in get_args(Band)
     }
+    # Where two people's files are joined, a pair's second label is no new pair.
+    distinct = len({(p.id, p.assignment.goal, p.a.response, p.b.response) for p in pairs})
+    repeats = len(pairs) / distinct if pairs else 1
     return Agreement(
         pairs=len(judged),
         agreement=share(agreed, len(judged)),
-        interval=exact_interval(agreed, len(judged), alpha),
+        interval=exact_interval(agreed / repeats, distinct, alpha),
         agreement_ties_half=share(len(judged) - distance, len(judged)),
         kappa=_cohens_kappa(labels, winners),
         first_shown_rate=_first_shown_rate(samples),
@@ -100,7 +103,7 @@ def measure_agreement(
         longer_rate=_longer_rate(pairs, winners),
         labels_longer_rate=_longer_rate(pairs, labels),
         chance_agreement=share(_agreed_by_chance(labels, winners), len(judged) ** 2),
-        beats_chance=_beats_chance(labels, winners, alpha),
+        beats_chance=_beats_chance(labels, winners, repeats, alpha),
         favours_longer=_favours_longer(pairs, winners, alpha),
         by_confidence=[
             BandAgreement(name, len(hits), share(sum(hits), len(hits)))
@@ -123,19 +126,21 @@ def _agreed_by_chance(one: Sequence[Winner], other: Sequence[Winner]) -> int:
     return sum(count * second[label] for label, count in Counter(one).items())
 
 
-def _beats_chance(labels: list[Winner], winners: list[Winner], alpha: float) -> bool | None:
+def _beats_chance(
+    labels: list[Winner], winners: list[Winner], repeats: float, alpha: float
+) -> bool | None:
     """Test the agreement against a reshuffling of the verdicts, with Fleiss's variance."""
     count, given, judged = len(labels), Counter(labels), Counter(winners)
     agreed = sum(label == winner for label, winner in zip(labels, winners, strict=True))
-    if count < _FEWEST_LABELS:
+    if count / repeats < _FEWEST_LABELS:
         return None
     if count - max(given.values()) < _FEWEST_UNLIKE:
         # Such labels can't show that a judge follows them, but only that it does worse than a coin.
-        return False if exact_interval(agreed, count, alpha)[1] < 0.5 else None
+        return False if exact_interval(agreed / repeats, count / repeats, alpha)[1] < 0.5 else None
     chance = _agreed_by_chance(labels, winners) / count**2
     skew = sum(n * judged[side] * (n + judged[side]) for side, n in given.items()) / count**3
     excess, variance = agreed - count * chance, count * (chance + chance**2 - skew)
-    if excess > 1e-9 and normal_test(excess, variance) < 2 * alpha:
+    if excess > 1e-9 and normal_test(excess, variance * repeats) < 2 * alpha:
         return True
     return False if excess / (count * (1 - chance)) < _SLIGHT_KAPPA else None
 

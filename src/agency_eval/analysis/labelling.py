@@ -94,7 +94,8 @@ def standing_loss(
         judge, people = by_judge.get(tag), by_people.get(tag)
         return bool(judge and people and judge.change < people.interval[0])
 
-    if is_overruled(None):
+    # A judge whose overall loss is overruled is no witness against a tag either.
+    if is_overruled(None) and by_judge[None].better == "A":
         return None
     for tag, finding in by_judge.items():
         is_confirmed = tag in by_people and by_people[tag].better == "A"

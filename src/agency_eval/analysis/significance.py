@@ -29,14 +29,14 @@ def sign_test(wins_a: int, wins_b: int) -> float:
     return min(1.0, 2 * float(betainc(more, fewer + 1, 0.5)))
 
 
-def exact_interval(successes: int, trials: int, alpha: float) -> tuple[float, float]:
+def exact_interval(successes: float, trials: float, alpha: float) -> tuple[float, float]:
     """Return Clopper and Pearson's interval, which is the sign test turned inside out."""
     if trials == 0:
         return 0.0, 1.0
     from scipy.special import betaincinv
 
-    def lower(count: int) -> float:
-        return float(betaincinv(count, trials - count + 1, alpha / 2)) if count else 0.0
+    def lower(count: float) -> float:
+        return float(betaincinv(count, trials - count + 1, alpha / 2)) if count > 1e-9 else 0.0
 
     return lower(successes), 1 - lower(trials - successes)
 

@@ -16,7 +16,7 @@ from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.secrets import known_secrets
 from agency_eval.judges.labels import read_labels
 from agency_eval.judges.showing import showings, shown_of
-from agency_eval.results.loading import Result, load_result
+from agency_eval.results.loading import Result, find_source, load_result
 from agency_eval.results.verdicts import Labels, SuiteVerdict
 from agency_eval.runs.reading import Run
 
@@ -53,7 +53,7 @@ def apply_labels(
             f"{name}: is from an earlier release, and lacks the measurements that labels need. "
             f"Run `agency eval judge A B --labels {labels}` on its runs."
         )
-    paths = [r.path if os.path.exists(r.path) else os.path.join(near, r.path) for r in verdict.runs]
+    paths = [find_source(run.path, near) or run.path for run in verdict.runs]
     logs_of = log_reader(paths, verdict.show_budget)
     matched = match_labels(labels, read_labels(labels), verdict.measurements, logs_of)
     rules = (

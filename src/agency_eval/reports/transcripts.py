@@ -22,8 +22,8 @@ from agency_eval.records.steps import LlmCall, Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.reports.entries import SideView, StepView
 from agency_eval.reports.summary import measure_label
+from agency_eval.results.loading import find_source
 from agency_eval.results.verdicts import Side
-from agency_eval.runs import layout
 from agency_eval.runs.reading import Run, Trial
 from agency_eval.suites.inputs import Input
 
@@ -37,14 +37,11 @@ _LOGGED_FILE = re.compile(rf"File ({'|'.join(get_args(Change))}): (.*)((?s:.*))"
 
 
 class Source:
-    """The run or the record that one side of a result was made from, if it can still be found.
-
-    A result's paths are relative to where its command ran. That is often `near`, its own folder.
-    """
+    """The run or the record that one side of a result was made from, if it can still be found."""
 
     def __init__(self, path: str | None, near: str) -> None:
         self._near, self._run, self._file = near, None, None
-        if (found := path and self._located(path)) and os.path.isdir(found):
+        if (found := path and find_source(path, near)) and os.path.isdir(found):
             with contextlib.suppress(InputError):
                 self._run = Run(found)
         elif found:
@@ -58,7 +55,7 @@ class Source:
         """Read a trial. It is missing if it is no longer the one that gave the `stored` side."""
         trial = Trial("missing")
         # A verdict of Agency's names each record, and not the runs.
-        path = self._file or (stored and stored.path and self._located(stored.path))
+        path = self._file or (stored and stored.path and find_source(stored.path, self._near))
         if self._run:
             trial = self._run.trial(input_id, number)
         elif path and os.path.isfile(path):
@@ -67,11 +64,6 @@ class Source:
         if stored and trial.transcript and trial.transcript.response != stored.response:
             return Trial("missing")
         return trial
-
-    def _located(self, path: str) -> str | None:
-        name = os.path.basename(os.path.normpath(path))
-        moved = (os.path.join(self._near, *parts) for parts in ([name], [layout.RUNS, name]))
-        return next(filter(os.path.exists, [os.path.join(self._near, path), path, *moved]), None)
 
 
 def assignment_in(item: Input | None, recorded_task: str | None) -> Assignment:

@@ -1,5 +1,6 @@
-"""Telling the kinds of result apart, and reading one back."""
+"""Telling the kinds of result apart, reading one back, and finding what it was made from."""
 
+import os
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from agency_eval.core.files import StrPath, read_json
 from agency_eval.results.kinds import Calibration, CheckReport, Ranking, ScoreReport
 from agency_eval.results.overview import RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
+from agency_eval.runs import layout
 
 Result = (
     PairVerdict | SuiteVerdict | CheckReport | ScoreReport | Ranking | Calibration | RunOverview
@@ -45,3 +47,13 @@ def load_result(path: StrPath) -> Result:
         f"{path}: not a result that this version knows. "
         "Name a file that judge, check, score, rank or calibrate wrote."
     )
+
+
+def find_source(path: str, near: str) -> str | None:
+    """Find a run or a record that a result names, or return None if it is gone.
+
+    A result's paths are relative to where its command ran. That is often `near`, its own folder.
+    """
+    name = os.path.basename(os.path.normpath(path))
+    moved = (os.path.join(near, *parts) for parts in ([name], [layout.RUNS, name]))
+    return next(filter(os.path.exists, [os.path.join(near, path), path, *moved]), None)
