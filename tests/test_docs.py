@@ -19,12 +19,22 @@ from tests.conftest import ROOT
 from tests.support.files import write
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.S | re.M)
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?(?: exit=(\d+))?\n(.*?)^```', re.S | re.M)
+PROGRAMS = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
 
 
 def blocks(page):
     found = BLOCK.findall(page.read_text(encoding="utf-8"))
-    return [block for block in found if block[1] or block[0] in ("sh", "python")]
+    return [block for block in found if block[1] or block[0] in (*PROGRAMS, "output")]
+
+
+def assert_printed(shown, printed):
+    """Each line that is shown was printed, in that order. Spacing and line breaks may differ."""
+    rest = f" {' '.join(printed.split())} "
+    for line in filter(str.strip, shown.splitlines()):
+        _, found, after = rest.partition(f" {' '.join(line.split())} ")
+        assert found, f"The page shows\n{line}\nbut the command printed\n{printed}"
+        rest = f" {after}"
 
 
 def command_reference():
@@ -53,16 +63,24 @@ def test_generated_pages_are_fresh(name):
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, server, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    shutil.copytree(ROOT / "examples", "examples")
-    for name in ("old", "new") if page.parent.name == "docs" else ():
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    all_code = "".join(code for *_, code in blocks(page))
+    uses_runs = page.parent.name == "docs" and re.search("runs/(old|new)", all_code)
+    if uses_runs or "examples" in all_code:
+        shutil.copytree(ROOT / "examples", "examples")
+    for name in ("old", "new") if uses_runs else ():
         agency_eval.run(f"examples/{name}_agent.py", "examples/suite.yaml", run_id=name)
-    for language, title, code in blocks(page):
+    for language, title, exit_code, code in blocks(page):
         if title:
             write(title, code)
+        elif language in PROGRAMS:
+            done = subprocess.run([*PROGRAMS[language], code], capture_output=True, text=True)
+            assert done.returncode == int(exit_code or 0), f"{code}\n{done.stdout}\n{done.stderr}"
         else:
-            program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-            done = subprocess.run([*program, code], capture_output=True, text=True)
-            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+            assert_printed(code, done.stdout)
 
 
 def test_links_lead_somewhere():
@@ -73,7 +91,7 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             if anchor:
-                text = re.sub('["`,]', "", target.read_text(encoding="utf-8").lower())
+                text = re.sub("[\"'`,.]", "", target.read_text(encoding="utf-8").lower())
                 assert f"# {anchor.replace('-', ' ')}\n" in text, (page, anchor)
 
 
