@@ -264,3 +264,39 @@ def test_labels_have_the_same_names_and_flags(cli, server):
         "Peru?",
         "Lima",
     ]
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "shown"),
+    [
+        (3.1, "0.00", "3.10"),
+        (7, "000", "007"),
+        (-2, "0.0", "-2.0"),
+        (0.15, "0%", "15%"),
+        (1, "0.00%", "100.00%"),
+        (0.00004, "0.00", "0.00004"),
+        (1200, "#,##0", "1200"),
+        ("text", "0.00", "text"),
+    ],
+)
+def test_a_number_keeps_the_zeros_of_its_format_and_all_its_digits(number, code, shown):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("Cases")
+    sheet["Z2"], sheet["AA2"], sheet["Z3"], sheet["AA3"] = "task", "expected", "t", number
+    sheet["AA3"].number_format = sheet["AC9"].number_format = code
+    book.save("s.xlsx")
+    assert load_suite("s.xlsx")[0].expected == shown
+
+
+def test_a_run_is_a_suite_by_its_id(model):
+    write("old.csv", "task,response,goal\nHi,bad,g\n")
+    import_run("old.csv", "kept/old")
+    run(agent_cmd="echo good {task}", inputs="old", run_id="new", runs_dir="kept")
+    assert judge("old", "new", judge=model, inputs="old", runs_dir="kept").wins_b == 1
+    assert import_run("old.csv", "kept/again", inputs="old").input_count == 1
+
+
+def test_chats_as_a_suite_keep_their_system_message():
+    messages = [{"role": "system", "content": "Order 7 is late."}, *chat("Where is it?", "Late.")]
+    (item,) = load_suite(write_lines("chats.jsonl", [{"messages": messages}]))
+    assert item.task[0] == messages[0]

@@ -24,7 +24,7 @@ from agency_eval.runs.importing.imported import NO_TIME, Imported
 from agency_eval.runs.importing.matching import Matcher
 from agency_eval.runs.importing.sources import read_source
 from agency_eval.runs.layout import Config, RunSummary
-from agency_eval.runs.reading import Trial
+from agency_eval.runs.reading import Trial, find_suite
 from agency_eval.runs.writing import (
     Ending,
     TrialKey,
@@ -74,6 +74,7 @@ def import_run(
     for name in columns.keys() - ColumnOptions.__optional_keys__:
         raise TypeError(f"import_run() got an unexpected keyword argument {name!r}")
     check_unused(Path(out), "Choose another --out.")
+    inputs = inputs and find_suite(inputs, Path(out).parent)
     suite = load_suite(inputs, named_columns(columns), goal=goal, lenient=True) if inputs else []
     own = {"response_column": response_column, "trial_column": trial_column}
     named = named_columns({**columns, **own, "system_column": system_column})

@@ -22,7 +22,8 @@ from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.showing import Shown, shown_of
 from agency_eval.records.transcript import Transcript
 from agency_eval.results.verdicts import Side
-from agency_eval.runs.reading import NO_RESPONSE, Run, Trial, trial_in_file
+from agency_eval.runs.file_patterns import require_guarded_files
+from agency_eval.runs.reading import NO_RESPONSE, Run, Trial, find_suite, trial_in_file
 from agency_eval.suites.inputs import Input, digest, same_task
 
 NOT_RECORDED = Missing("not recorded")
@@ -165,6 +166,7 @@ def load_current_suite(
         return {}
     from agency_eval.suites.loading import load_suite
 
+    suite = find_suite(suite, *(os.path.dirname(os.path.abspath(run.path)) for run in runs))
     inputs = {item.id: item for item in load_suite(suite, columns)}
     if not any(input_id in inputs for run in runs for input_id in run.inputs):
         raise InputError(
@@ -172,6 +174,14 @@ def load_current_suite(
             f"{next(iter(inputs))!r}, and the run's is {next(iter(runs[0].inputs))!r}. "
             "Name the suite that was run, or give the inputs the same ids."
         )
+    stored = (each.input for run in runs for each in run.inputs.values())
+    known = {check.files_unchanged for item in stored for check in item.checks}
+    require_guarded_files(
+        (check, item)
+        for item in inputs.values()
+        for check in item.checks
+        if check.files_unchanged not in known
+    )
     return inputs
 
 

@@ -18,7 +18,9 @@ _OUTPUT_KEPT = 2000
 _NOT_FOUND = 127
 
 
-class _Outcome(msgspec.Struct, rename="camel"):
+class Outcome(msgspec.Struct, rename="camel"):
+    """What a check found in the files that a trial left."""
+
     files_digest: str | None
     problem: str | None
 
@@ -26,19 +28,29 @@ class _Outcome(msgspec.Struct, rename="camel"):
 def command(wanted: str | Command, subject: Subject) -> str | None:
     """Return what the command made of this trial. It is run only if the check is trusted."""
     wanted, left = Command(wanted) if isinstance(wanted, str) else wanted, subject.left_files()
-    key, outcomes = json_text.encode(wanted).decode(), dict[str, _Outcome]()
-    with contextlib.suppress(InputError):
-        outcomes = read_json(left.command_results, dict[str, _Outcome], "commands' results")
+    key, outcomes = json_text.encode(wanted).decode(), kept_outcomes(left)
     if not subject.is_trusted:
         if key not in outcomes:
             raise MissingData("a command that only a run names is not run; pass --inputs SUITE")
         return outcomes[key].problem
     digest = folder_digest(Path(wanted.files)) if wanted.files else None
     if key not in outcomes or outcomes[key].files_digest != digest:
-        outcomes[key] = _Outcome(digest, _run(wanted, left))
-        with contextlib.suppress(InputError, OSError):  # The run may be read-only.
-            write_atomic(left.command_results, json_text.encode(outcomes, indent=2))
+        outcomes[key] = Outcome(digest, _run(wanted, left))
+        keep_outcomes(left, outcomes)
     return outcomes[key].problem
+
+
+def kept_outcomes(left: LeftFiles) -> dict[str, Outcome]:
+    """Read what is kept of a trial's checks on files, by each check's value as JSON."""
+    try:
+        return read_json(left.command_results, dict[str, Outcome], "commands' results")
+    except InputError:
+        return {}
+
+
+def keep_outcomes(left: LeftFiles, outcomes: dict[str, Outcome]) -> None:
+    with contextlib.suppress(InputError, OSError):  # The run may be read-only.
+        write_atomic(left.command_results, json_text.encode(outcomes, indent=2))
 
 
 def _run(wanted: Command, left: LeftFiles) -> str | None:

@@ -27,9 +27,11 @@ from agency_eval.core.secrets import (
     secrets_among,
 )
 from agency_eval.runs import layout
+from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.layout import Config
 from agency_eval.runs.project import Project, Survey
 from agency_eval.runs.provenance import Watch, version_of
+from agency_eval.runs.reading import find_suite
 from agency_eval.runs.revision import Revision
 from agency_eval.runs.writing import check_unused
 from agency_eval.suites.forms import suite_paths
@@ -141,7 +143,12 @@ def _plan(asked: Invocation, root: Path) -> Plan:
         raise InputError("--timeout must be a positive number of seconds.")
     if asked.trials is not None and not 1 <= asked.trials <= MAX_TRIALS:
         raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}.")
-    inputs = _chosen(_inputs(asked), asked)
+    if asked.inputs is not None:
+        asked = msgspec.structs.replace(asked, inputs=find_suite(asked.inputs, root.parent))
+    suite = _inputs(asked)
+    if agent.needs_process and asked.cwd is None:
+        require_guarded_files((check, item) for item in suite for check in item.checks)
+    inputs = _chosen(suite, asked)
     for item in inputs:
         agent.check_input(item)
     _check_folders(asked, agent, inputs)

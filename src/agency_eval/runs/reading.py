@@ -1,34 +1,25 @@
-"""Reading a run directory of layout B, C or D, whole or partial, wherever it has been moved.
-
-The paths that a run stores are never followed, and nor is a link that leads out of it.
-"""
+"""Finding a run, whole or partial, wherever it has been moved, and reading its trials."""
 
 import os
-import stat
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
-from agency_eval.core import json_text
-from agency_eval.core.documents import convert, read_json_lines
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, is_inside, read_bytes, read_json
+from agency_eval.core.files import StrPath, is_inside, read_bytes
 from agency_eval.core.folders import all_files, folder_digest
-from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.core.messages import warn
 from agency_eval.records import fields
 from agency_eval.records.builder import build_record
 from agency_eval.records.loading import is_statelog, load_record
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
+from agency_eval.runs.index import ANNOTATIONS, RunIndex, StoredInput, StoredTrial
 from agency_eval.runs.left_files import KeptFiles
-from agency_eval.suites.inputs import Input, current_id
+from agency_eval.suites.inputs import Input
 
-T = TypeVar("T")
 NO_RESPONSE = "it gave no response\nReturn the answer, or pass it to statelog.eval_output()."
-_ANNOTATIONS = "annotations.jsonl"
 
 
 class Trial(msgspec.Struct):
@@ -70,67 +61,22 @@ class Trial(msgspec.Struct):
         return any(all_files(Path(self.workdir)))
 
 
-class StoredTrial(msgspec.Struct):
-    """What a run's indexes say of one trial."""
-
-    folder: str | None = None
-    """Set only where it is not the usual one within its input's."""
-    failure: str | None = None
-    was_reported: bool = False
-
-
-class StoredInput(msgspec.Struct):
-    input: Input
-    folder: str | None
-    trials: dict[int, StoredTrial] = {}
-
-
-class _Row(msgspec.Struct, rename="camel"):
-    input_id: str
-    status: str
-    error_message: str | None = None
-    no_response: bool = False
-    trial: int = 1
-
-
-class _Summary(msgspec.Struct, rename="camel"):
-    inputs: list[_Row]
-    later_trials: list[_Row] = []
-
-
-class _Listed(msgspec.Struct):
-    id: str
-
-
-class _Config(msgspec.Struct, rename="camel"):
-    inputs: list[_Listed]
-    trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] | None = None
-    provenance: dict[str, Any] = {}
-    run_id: Any = None
-    agent_label: Any = None
-    pairing: layout.Pairing | None = None
-    reused: list[Any] = []
-
-
-class _StoredInput(Input, kw_only=True):
-    args: Any = None
-    input: Any = None
-
-
-class _WholeConfig(msgspec.Struct):
-    inputs: list[_StoredInput]
-
-
 def find_run(path: StrPath, runs_dir: StrPath | None = None) -> StrPath:
     """Return the run of this id, unless `path` names a file or a folder itself."""
     by_id = os.path.join(runs_dir or layout.RUNS, path)
     is_an_id = os.path.basename(path) == os.fspath(path) and os.path.isdir(by_id)
     # A folder of the project's, such as "bot", may have the same name as a run.
-    marks = (layout.INPUTS, _ANNOTATIONS, f"*/{_ANNOTATIONS}", f"*/*/{_ANNOTATIONS}")
+    marks = (layout.INPUTS, ANNOTATIONS, f"*/{ANNOTATIONS}", f"*/*/{ANNOTATIONS}")
     is_other_folder = (
         is_an_id and os.path.isdir(path) and not any(any(Path(path).glob(m)) for m in marks)
     )
     return by_id if is_an_id and (is_other_folder or not os.path.exists(path)) else path
+
+
+def find_suite(path: StrPath, *runs_dirs: StrPath) -> str:
+    """Return the path of the suite that `--inputs` names, which may be the id of a run."""
+    runs = () if os.path.exists(path) else (find_run(path, each) for each in (*runs_dirs, None))
+    return os.fspath(next(filter(os.path.exists, runs), path))
 
 
 def project_folder_of(item: Input) -> str | None:
@@ -151,33 +97,8 @@ def trial_in_file(path: StrPath) -> Trial:
     return Trial("ok" if failure is None else "failed", transcript, failure, os.fspath(path))
 
 
-class Run:
+class Run(RunIndex):
     """A run directory. It holds the inputs, and reads a transcript only when asked to."""
-
-    def __init__(self, path: StrPath) -> None:
-        self.path = os.fspath(path)
-        self.name = os.path.basename(os.path.abspath(path))
-        self.inputs: dict[str, StoredInput] = {}
-        self.provenance: dict[str, Any] = {}
-        self.run_id = self.label = None
-        self.pairing: layout.Pairing | None = None
-        self.left_out: set[str] = set()
-        """The inputs that `compare` stopped before, which are no part of the run."""
-        self.has_reused_trials = self._extracts = False
-        if self._file(self.path, "tasks") and not self._file(self.path, layout.INPUTS):
-            raise InputError(
-                f"{path}: a run in layout A (Agency 0.4, with tasks/) is not supported. "
-                "Run the suite again."
-            )
-        if self._file(self.path, layout.INPUTS) and not any(
-            self._file(self.path, f"{layout.INPUTS}/{folder}{_ANNOTATIONS}")
-            for folder in ("", "1/")
-        ):
-            self._read_inputs()
-        else:
-            self._read_annotated()
-        if not self.inputs:
-            raise InputError(f"{path}: not a run directory. Name one that `agency eval run` made.")
 
     def trials(self, input_id: str) -> list[Trial]:
         """Read every trial that the input was to have. One that is lost is there, as missing."""
@@ -245,118 +166,3 @@ class Run:
                 trial.transcript, trial.path = Transcript(record, statelog), path
             except InputError as error:
                 trial.error = str(error)
-
-    def _read_inputs(self) -> None:
-        summary = self._index(layout.SUMMARY, _Summary) or _Summary([])
-        config = self._index(layout.CONFIG, _Config) or _Config([])
-        self.provenance, self.run_id, self.label = (
-            config.provenance,
-            config.run_id,
-            config.agent_label,
-        )
-        self.pairing, self.has_reused_trials = config.pairing, bool(config.reused)
-        rows = summary.inputs + summary.later_trials
-        if config.pairing:
-            self.left_out = set(config.pairing.left_out)
-            rows = [row for row in rows if row.trial <= config.pairing.trials]
-        found = {stored.input.id: stored for stored in self._input_folders()}
-        planned = [item.id for item in config.inputs]
-        if set(planned) - found.keys() and (whole := self._index(layout.CONFIG, _WholeConfig)):
-            for item in whole.inputs:  # One that never started still has its goal and checks.
-                found.setdefault(item.id, StoredInput(_current(item, self.path), None))
-        numbers = range(1, (config.trials or 1) + 1)
-        for input_id in dict.fromkeys((*planned, *(row.input_id for row in rows), *found)):
-            stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
-            stored.trials = {number: StoredTrial() for number in numbers}
-            self.inputs[input_id] = stored
-        for row in rows:
-            has_failed = row.status != "success" and not row.no_response
-            failure = row.error_message or "failed" if has_failed else None
-            self.inputs[row.input_id].trials[row.trial] = StoredTrial(None, failure, True)
-        for stored in list(self.inputs.values()):
-            if (new_id := current_id(stored.input)) not in self.inputs:
-                self.inputs[new_id] = self.inputs.pop(stored.input.id)
-                stored.input.id = new_id
-        for input_id in self.left_out:
-            self.inputs.pop(input_id, None)
-
-    def _input_folders(self) -> Iterator[StoredInput]:
-        for folder in self._folders(os.path.join(self.path, layout.INPUTS)):
-            # Without its input.json, a folder's goal is unknown and its id can't be trusted.
-            if path := self._file(folder, layout.INPUT):
-                try:
-                    yield StoredInput(
-                        _current(read_json(path, _StoredInput, "an input"), path), folder
-                    )
-                except InputError as error:
-                    warn(str(error))
-
-    def _read_annotated(self) -> None:
-        """Read Agency 0.22's layout: a folder for each input, or within that for each trial."""
-        self._extracts = True
-        is_single = self._file(self.path, _ANNOTATIONS)
-        for parent in [self.path] if is_single else self._folders(self.path):
-            has_trials = not self._file(parent, _ANNOTATIONS)
-            for folder in self._folders(parent) if has_trials else [parent]:
-                name = os.path.basename(folder) if has_trials else "1"
-                if name.isdecimal() and (path := self._file(folder, _ANNOTATIONS)):
-                    for place, line in read_json_lines(path):
-                        if fields.member(line, "kind") == "run":
-                            self._add_annotated(folder, int(name), place, line)
-
-    def _add_annotated(self, folder: str, number: int, place: str, line: dict[str, Any]) -> None:
-        test = _current(convert(line.get("test"), _StoredInput, place), place)
-        flags, ended = line.get("flags"), line.get("ended")
-        self.provenance["parallel"] = [fields.member(flags, "parallel")]
-        planned = min(int(fields.number(fields.member(flags, "trials")) or 1), MAX_TRIALS)
-        stored = self.inputs.setdefault(test.id, StoredInput(test, None))
-        if folder != self.path and not stored.trials:
-            stored.trials = {n: StoredTrial() for n in range(1, planned + 1)}
-        failure = None if ended == "ok" else str(line.get("error") or ended)
-        stored.trials[number] = StoredTrial(folder, failure, was_reported=True)
-
-    def _index(self, name: str, kind: type[T]) -> T | None:
-        path = self._file(self.path, name)
-        return read_json(path, kind, f"a run's {name}") if path else None
-
-    def _folders(self, parent: str) -> list[str]:
-        try:
-            with os.scandir(parent) as entries:
-                return sorted(
-                    entry.path
-                    for entry in entries
-                    if entry.name != ".staging"
-                    and entry.is_dir()
-                    and (not entry.is_symlink() or is_inside(entry.path, self.path))
-                )
-        except OSError as error:
-            raise InputError(f"{parent}: {error.strerror}. Name a run directory.") from None
-
-    def _file(self, folder: str, name: str) -> str | None:
-        """Return the path of `name`, if it is there and, like `folder`, is within the run."""
-        path = folder
-        for part in name.split("/"):
-            path = f"{path.rstrip('/')}/{part}"
-            try:
-                mode = os.lstat(path).st_mode
-            except OSError:
-                return None
-            if stat.S_ISLNK(mode):
-                if not (
-                    is_inside(path, self.path) and (os.path.isfile(path) or os.path.isdir(path))
-                ):
-                    return None
-            elif not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # Reading a pipe would hang.
-                return None
-        return path
-
-
-def _current(stored: _StoredInput, place: str) -> Input:
-    """Take the task from the names that older and newer versions of Agency have for it."""
-    if stored.task is None:
-        stored.task = stored.args if stored.input is None else stored.input
-    try:
-        json_text.check_nesting([stored.task, stored.expected])
-    except ValueError as error:
-        raise InputError(f"{place}: the task is {error}. Flatten it.") from None
-    return stored
