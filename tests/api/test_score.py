@@ -1,7 +1,8 @@
 import pytest
 
-from agency_eval import InputError, ScriptedModel, score
+from agency_eval import InputError, ScriptedModel, extract, run, score, statelog
 from tests.support.files import make_run, record, write
+from tests.support.runs import suite
 from tests.support.server import prefers_good, section
 
 
@@ -56,3 +57,24 @@ def test_repeats_of_one_task_weigh_as_one_input(model):
     make_run("r", ["good"] * 9 + ["bad"], task="the same")
     write("r/inputs/q9/input.json", {"id": "q9", "task": "another", "goal": "be good"})
     assert score("r", judge=model).mean == (90 + 20) / 2
+
+
+@pytest.mark.parametrize("mark", ["@statelog.tool", ""])
+def test_the_judge_is_told_that_an_agent_with_tools_called_none(model, mark):
+    tool = f"from agency_eval import statelog\n{mark}\ndef refund(): pass\n"
+    write("agent.py", tool + "def main(task): return 'I have refunded you.'")
+    run("agent.py", suite("a"), run_id="r")
+    score("r", judge=model)
+    assert ("No tool was called." in model.requests[0].user) == bool(mark)
+
+
+def test_one_trials_call_shows_that_the_agent_has_tools(model):
+    make_run("r", ["x", "y"])
+    for name, calls in (("q0", 1), ("q1", 0)):
+        with statelog.trace(path := f"r/inputs/{name}/agent/new.jsonl"):
+            for _ in range(calls):
+                statelog.tool(lambda: None)()
+            statelog.eval_output("I have refunded you.")
+        extract(path, out=f"r/inputs/{name}/agent/eval-record.json")
+    score("r", judge=model)
+    assert sorted("No tool was called." in each.user for each in model.requests) == [False, True]

@@ -257,3 +257,67 @@ def test_run_leaves_a_meets_check_for_the_judge(server, cli):
     )
     assert "agency eval check r" in done.stdout
     assert not server.calls
+
+
+@pytest.mark.parametrize("pattern", ["test", "test/*.py", "test/**", "seed/tests", "Calc.py"])
+def test_a_pattern_that_guards_no_file_is_refused(code, pattern):
+    rule, refusal = {"filesUnchanged": pattern}, "matches nothing"
+    with pytest.raises(InputError, match=refusal):
+        run("agent.py", suite("gut", checks=[rule], **code), run_id="r")
+    assert not Path("runs").exists()
+    run("agent.py", suite("gut", **code), run_id="r")
+    with pytest.raises(InputError, match=refusal):
+        check("r", [rule])
+    with pytest.raises(InputError, match=refusal):
+        check("r", inputs=suite("gut", checks=[rule], **code))
+
+
+def test_a_pattern_may_forbid_new_files_or_fit_only_some_inputs():
+    write("one/tests/check.py", "")
+    write("two/calc.py", "")
+    rules = [{"filesUnchanged": x} for x in ("tests", "*.log", "**/*.log", "tests/*.log", ".")]
+    inputs = [{"task": "t", "files": folder} for folder in ("one", "two")]
+    write("suite.json", {"checks": rules, "inputs": inputs})
+    run(agent_cmd="echo {task}", inputs="suite.json", run_id="r")
+    assert check("r").passed
+
+
+def test_a_later_edit_of_the_project_does_not_change_what_a_trial_left():
+    write("calc.py", "a - b")
+    rule = {"fileContains": {"path": "calc.py", "text": "a + b"}}
+    run(agent_cmd="echo {task}", inputs=suite("a", checks=[rule]), run_id="r")
+    write("calc.py", "a + b")
+    assert statuses("r") == statuses("r", inputs="suite.json") == ["failed"]
+
+
+SHOP = """
+from agency_eval import statelog
+%s
+def refund(): pass
+def main(task):
+    if task == "refund": refund()
+    if task == "ask": statelog.%s("m", task, "No.")
+    return "Done."
+"""
+
+
+@pytest.mark.parametrize(
+    ("mark", "model_call", "expected"),
+    [
+        ("", "error", ["unknown", "unknown"]),
+        ("@statelog.tool", "error", ["failed", "passed"]),
+        ("", "llm_call", ["passed", "passed"]),
+    ],
+    ids=["unmarked", "marked", "left to the model's requests"],
+)
+def test_a_tool_whose_calls_leave_no_trace_cannot_be_checked(mark, model_call, expected):
+    write("shop.py", SHOP % (mark, model_call))
+    write("agent.py", "from shop import main")
+    run("agent.py", suite("refund", "greet"), run_id="r")
+    assert statuses("r", [{"toolNotCalled": "refund"}]) == expected
+    assert statuses("r", [{"toolNotCalled": "one_that_it_lacks"}]) == ["passed", "passed"]
+
+
+def test_a_pattern_that_fits_only_an_added_file_fails_the_trial():
+    run(agent_cmd="sh -c 'touch $0; echo done' {task}", inputs=suite("new.txt"), run_id="r")
+    assert statuses("r", [{"filesUnchanged": "new.txt"}]) == ["failed"]

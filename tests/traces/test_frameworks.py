@@ -264,3 +264,12 @@ def test_anthropics_own_spans_count_once_and_thinking_is_no_answer(server, parts
     assert record.metrics["llmCalls"] == 2
     assert record.metrics["tokensInTotal"] == 200
     assert [record.eval_values[0].value, record.eval_outputs[0].value] == ["Peru?", "Lima"]
+
+
+@pytest.mark.parametrize("source", [LANGGRAPH, AGENTS_SDK % "responses"], ids=["graph", "agents"])
+def test_a_tool_that_is_marked_by_another_name_counts_once(server, source):
+    server.respond = asks_in_either_api
+    write("agent.py", WATCHED + source.replace("@watched", "@watched(name='forecast')"))
+    run("agent.py", goal="Weather in Lima?", run_id="r")
+    called = [{"toolCalled": {"name": name, "times": 1}} for name in ("weather", "forecast")]
+    assert check("r", [*called, lambda transcript: len(transcript.tool_calls) == 1]).passed

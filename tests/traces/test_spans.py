@@ -5,7 +5,7 @@ import json
 import pytest
 from opentelemetry import trace
 
-from agency_eval import statelog
+from agency_eval import check, statelog
 
 tracer = trace.get_tracer("a framework")
 
@@ -92,3 +92,22 @@ def test_calls_that_only_look_alike_are_all_counted():
     metrics = statelog.eval_record("a.jsonl").metrics
     assert metrics["toolCounts"] == {"search": 2}
     assert metrics["llmCalls"] == metrics["costUsdTotal"] == 5
+
+
+@pytest.mark.parametrize(
+    ("order", "result", "count"),
+    [(7, "sent", 1), (8, "sent", 2), (7, "sent, and closed", 2)],
+    ids=["the same", "other arguments", "another result"],
+)
+def test_a_call_with_two_names_counts_once_and_is_found_by_either(order, result, count):
+    @statelog.tool
+    def refund(order, is_urgent=False):
+        return "sent"
+
+    reported = {"tool__call__arguments": '{"order": 7}', "tool__call__result": result}
+    with statelog.trace("a.jsonl"), span("execute_tool", tool__name="Refund", **reported):
+        statelog.eval_output(refund(order))
+    once = [{"toolCalled": {"name": name, "times": 1}} for name in ("Refund", "refund")]
+    assert check("a.jsonl", once).passed
+    assert check("a.jsonl", [lambda transcript: len(transcript.tool_calls) == count]).passed
+    assert check("a.jsonl", [lambda transcript: transcript.tool_call_count == count]).passed

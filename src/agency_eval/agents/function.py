@@ -165,7 +165,10 @@ class _OpenFunction:
             raise TrialUnfinished(f"the trace can't be written: {ended.unrecorded}")
         if ended.error is not None:
             raise AgentFailed(ended.error)
-        return Response()  # The process has recorded what the function returned.
+        # The process has recorded what the function returned.
+        return Response(
+            has_marked_tools=ended.has_marked_tools, unmarked_functions=ended.unmarked_functions
+        )
 
     def close(self) -> None:
         is_waiting, self._is_waiting = self._is_waiting, False

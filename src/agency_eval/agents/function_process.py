@@ -22,6 +22,7 @@ import msgspec
 from agency_eval.agents import environment, preloading, results
 from agency_eval.agents.protocol import NextTurn, located, trespass
 from agency_eval.agents.startup.sitecustomize import watch_for
+from agency_eval.agents.unmarked import possible_tools
 from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import nearest_hint
@@ -66,10 +67,13 @@ class TurnEnded(msgspec.Struct):
     trespass: str | None = None
     unrecorded: str | None = None
     """Why the trace could not be written, as when the disk is full."""
+    has_marked_tools: bool = False
+    unmarked_functions: list[str] = []
 
 
 _loaded_for_all: list[Callable[..., Any]] = []
 _trespasses: list[str] = []
+_own_functions: set[str] = set()
 
 
 def warm_up() -> None:
@@ -135,6 +139,7 @@ def _load(loading: Loading) -> Callable[..., Any]:
     _forget_shadowed(
         Path(loading.folder, loading.target).parent if is_file else Path(loading.folder)
     )
+    modules_before = set(sys.modules)
     try:
         if is_file:
             module = import_file(Path(loading.folder, loading.target))
@@ -147,6 +152,7 @@ def _load(loading: Loading) -> Callable[..., Any]:
         place = f"{own[-1].filename}, line {own[-1].lineno}" if own else loading.target
         message = f"{place}: the agent can't be imported: {_describe(error)}. Fix that first."
         raise InputError(message.replace(loading.project_copy or "\0", "")) from None
+    _own_functions.update(possible_tools(sys.modules.keys() - modules_before) - {loading.function})
     return _function_in(module, loading)
 
 
@@ -216,6 +222,8 @@ def _take_turn(
         traceback.print_exc()
         ended.error = _describe(error)
     ended.unrecorded = writer.problem if writer else ended.error
+    ended.has_marked_tools = bool(scope.marked_tools)
+    ended.unmarked_functions = sorted(_own_functions - scope.marked_tools)
     return ended
 
 

@@ -83,6 +83,9 @@ class Response(msgspec.Struct):
     """Seconds that were spent waiting to be let in, and are not the agent's."""
     shows_calls: bool = True
     """False if tool calls may have been made that no trace could show."""
+    has_marked_tools: bool = False
+    unmarked_functions: list[str] = []
+    """The agent's own functions that may be tools, and whose calls are not recorded."""
 
 
 class OpenAgent(Protocol):

@@ -22,6 +22,7 @@ from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
 from agency_eval.judges.showing import shown_of
 from agency_eval.models.protocol import Model
 from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
+from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.reading import Run, Trial, find_run
 
 
@@ -94,11 +95,18 @@ class _Checking(Job[CheckReport]):
     ) -> None:
         self._source, self._extra, self._show = os.fspath(source), extra, show
         self.statements: list[Statement] = []
-        self.trials = {
-            entry.input.id: [self._check(entry, trial) for trial in entry.trials]
-            for entry in inputs
-            if entry.input.checks or extra
-        }
+        self.trials: dict[str, list[CheckedTrial]] = {}
+        watched = []
+        for entry in inputs:
+            if entry.input.checks or extra:
+                self.trials[entry.input.id] = [self._check(entry, trial) for trial in entry.trials]
+            if any(trial.workdir for trial in entry.trials):
+                watched.append(entry.input)
+        results = (r for trials in self.trials.values() for t in trials for r in t.results)
+        # A pattern that caught a new file is no mistake.
+        caught = {result.check for result in results if result.status == "failed"} if extra else ()
+        passed = (check for check in extra if check.label not in caught)
+        require_guarded_files((check, item) for check in passed for item in watched)
 
     def _check(self, entry: InputTrials, trial: Trial) -> CheckedTrial:
         item, transcript = entry.input, trial.transcript

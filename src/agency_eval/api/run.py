@@ -181,8 +181,9 @@ async def _run_all(runner: Runner, plan: Plan, report: Callable[[RunProgress], N
     async with task_group() as group:
         # Every first trial comes first, so that a run that is cut short covers the suite.
         for number, item in itertools.product(numbers, config.inputs):
-            # A kill may have come between a trial and its commands.
-            if (item.id, number) in earlier and not any(check.command for check in item.checks):
+            # A kill may have come between a trial and the checks on its files.
+            checks_files = any(check.command or check.file_contains for check in item.checks)
+            if (item.id, number) in earlier and not checks_files:
                 continue
             await places.take()
             if progress.failed > failed_before and not config.continue_on_error:

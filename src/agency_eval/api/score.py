@@ -93,6 +93,12 @@ class _Scoring(Job[ScoreReport]):
 
     def read(self, inputs: Iterable[InputTrials], goal: str | None, show: Show) -> None:
         self._inputs = [self._plan(entry, goal, show) for entry in inputs]
+        every = [shown for _, trials in self._inputs for trial in trials for shown in trial.shown]
+        if any(
+            shown.has_tools for shown in every
+        ):  # Then calling none is worth the judge's notice.
+            for shown in every:
+                shown.has_tools = True
         batches = [[t for t in trials if t.can_be_scored] for _, trials in self._inputs]
         self.batches = list(filter(None, batches))
         if not self.batches:

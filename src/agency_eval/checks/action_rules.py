@@ -62,7 +62,10 @@ def _calls(transcript: Transcript, *tools: str) -> list[ToolCall]:
         raise MissingData(
             "the record doesn't hold the model's tool requests, and its trace is gone"
         )
-    return transcript.tool_calls
+    for tool in tools:
+        if tool in (transcript.record.unmarked_functions or ()) and not transcript.has_run(tool):
+            raise MissingData(f"calls of {tool} are not recorded; mark it with @statelog.tool")
+    return transcript.reported_calls
 
 
 def _matching(pattern: ToolPattern, calls: list[ToolCall]) -> list[ToolCall]:

@@ -39,6 +39,8 @@ class Shown(msgspec.Struct):
     extras: tuple[str, ...] = ()
     """What there is to add to the response: TURNS, CALLS, FILES or LOGS."""
     is_traced: bool = False
+    has_tools: bool = False
+    """Whether the agent is known to have tools whose calls would be recorded."""
     has_watched_files: bool = False
     is_truncated: bool = False
     load: Callable[[], Transcript | None] | None = None
@@ -64,6 +66,7 @@ def shown_of(
         }
         shown.extras = tuple(extra for extra, has_it in has.items() if has_it)
         shown.is_traced = transcript.is_traced
+        shown.has_tools = CALLS in shown.extras or record.calls_hidden is False
         shown.has_watched_files = record.changed_files is not UNSET
     if shown.extras or shown.is_truncated:
         shown.load = load or (lambda: transcript)
@@ -109,6 +112,7 @@ def showings(
     """Write what the judge is shown of one trial or a pair.
 
     With `names_absence`, it is told that no tool was called even if there is nothing else to add.
+    So it is of a lone trial whose agent has tools.
     """
     transcripts = [side.transcript() for side in sides]
     extras = {extra for side in sides for extra in side.extras}
@@ -118,7 +122,7 @@ def showings(
         return without_anything_like_a_key(_without_our_paths(text, *ids), secrets)
 
     responses = [text and clean(text) for text in _responses(sides, transcripts)]
-    if names_absence and sides[0].is_traced:
+    if sides[0].is_traced and (names_absence or (len(sides) == 1 and sides[0].has_tools)):
         extras.add(CALLS)
     if not extras:
         return [Showing(response) for response in responses]

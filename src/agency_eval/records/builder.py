@@ -191,6 +191,8 @@ class _Builder:
         entry["tool"] = fields.text(event.data.tool_name) or ""
         entry["argsPreview"] = self._preview(event.data.args)
         entry["model"] = fields.model_name(event.data.model) or None
+        if same_as := fields.text(event.data.same_as):
+            entry["sameAs"] = same_as
         self._starts.append(entry)
         self.record.events.append(entry)
         if event.span_id is not None:
@@ -240,6 +242,10 @@ class _Builder:
             record.changed_files = {entry.path: entry.change for entry in found}
         if data.calls_hidden is not None:
             record.calls_hidden = bool(data.calls_hidden)
+        if data.unmarked_functions is not None and not any(
+            e["kind"] == "llm" for e in record.events
+        ):
+            record.unmarked_functions = msgspec.convert(data.unmarked_functions, list[str])
         if data.reported is not None:
             record.reported = msgspec.convert(data.reported, Reported)
         if data.user is not None:

@@ -66,6 +66,7 @@ class RecordEvent(TypedDict, total=False):
     model: str | None
     tools: list[str]
     tool: str
+    sameAs: str
     argsPreview: str
     outputPreview: str
     durationMs: int | float | None
@@ -125,7 +126,10 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     changed_files: dict[str, Change] | msgspec.UnsetType = msgspec.UNSET
     """What became of each file that the trial changed. Unset if nobody watched its folder."""
     calls_hidden: bool | msgspec.UnsetType = msgspec.UNSET
-    """True if the agent may have called tools that its trace could not show."""
+    """True if the agent may have called tools that its trace could not show. False if it is
+    known to have tools, and their calls are recorded."""
+    unmarked_functions: list[str] | msgspec.UnsetType = msgspec.UNSET
+    """A Python agent's own functions whose calls would leave no trace."""
     reported: Reported | msgspec.UnsetType = msgspec.UNSET
     user: UserSpend | msgspec.UnsetType = msgspec.UNSET
 

@@ -27,6 +27,8 @@ class ToolCall(msgspec.Struct, kw_only=True):
     result: Any = None
     error: str | None = None
     args_preview: str | None = None
+    is_repeat: bool = False
+    """Whether it is another call of the trace, reported again by another name."""
     start_ms: float = 0
     end_ms: float = 0
 
@@ -53,6 +55,8 @@ class Turn(msgspec.Struct, kw_only=True):
 
 
 Step = ToolCall | LlmCall | Turn
+_BySpan = dict[str | None, tuple[ToolCall, str | None]]
+"""Each call, with the span of the one that it may repeat."""
 
 
 class Logged(msgspec.Struct):
@@ -83,6 +87,7 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
     """Rebuild the steps from a record, which has only previews, and no tool requests."""
     ends = {e.get("spanId"): e for e in record.events if e.get("kind") == "tool_end"}
     steps: list[Step] = []
+    calls: _BySpan = {}
     for event in record.events:
         at = event.get("tMs", 0)
         if event.get("kind") == "llm":
@@ -108,6 +113,8 @@ def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
             if event.get("spanId") and (end := ends.get(event["spanId"])):
                 _finish(call, end.get("tMs", at), end.get("outputPreview"), end.get("error"))
             steps.append(call)
+            calls[event.get("spanId")] = call, event.get("sameAs")
+    _mark_repeats(calls)
     turns = [_turn(turn.role, turn.content, turn.t_ms, turn.given) for turn in record.turns or ()]
     # Within a millisecond, the record can't say which came first.
     asked, said = ([turn for turn in turns if (turn.role == "user") == x] for x in (True, False))
@@ -122,10 +129,12 @@ class _LogReader:
         self.steps: list[Step] = []
         self.changes = NULL
         self._running: dict[str | None, ToolCall] = {}
+        self._calls: _BySpan = {}
         self._marks: list[Turn] = []
 
     def finished_steps(self) -> list[Step]:
         """Return the steps. Marked values are turns only if they alternate."""
+        _mark_repeats(self._calls)
         if not self._marks or len(list(itertools.groupby(mark.role for mark in self._marks))) > 3:
             return self.steps
         return [step for step in self.steps if not isinstance(step, Turn)]
@@ -134,6 +143,7 @@ class _LogReader:
         data = event.data
         if data.type == "toolCallStart":
             self._running[event.span_id] = self._start(data.tool_name, data.args, at)
+            self._calls[event.span_id] = self._running[event.span_id], fields.text(data.same_as)
         elif data.type == "toolCall":
             call = self._running.pop(event.span_id, None)
             call = call or self._start(data.tool_name, data.args, at)
@@ -201,6 +211,16 @@ def _new_call(name: Any, args: Any, state: Literal["requested", "unfinished"], a
 def _finish(call: ToolCall, at: float, result: Any, error: str | None) -> None:
     call.state = "succeeded" if error is None else "failed"
     call.end_ms, call.result, call.error = at, result, error
+
+
+def _mark_repeats(calls: _BySpan) -> None:
+    """Mark each call that started as another did, by another name, and that also ended as it."""
+    for call, same_as in calls.values():
+        if same_as and same_as in calls:
+            first = calls[same_as][0]
+            # A framework may give a result as JSON, or as Python prints it.
+            one, other = (str(json_text.parsed(each.result)) for each in (first, call))
+            call.is_repeat = first.state == call.state and one == other
 
 
 def _without_answered_requests(steps: list[Step]) -> list[Step]:

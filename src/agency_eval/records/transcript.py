@@ -101,7 +101,7 @@ class Transcript:
     @property
     def steps(self) -> list[Step]:
         """The turns, model calls and tool calls, in the order in which they happened."""
-        return steps_in_record(self.record) if self._logged is None else self._logged.steps
+        return [s for s in self._reported_steps if not (isinstance(s, ToolCall) and s.is_repeat)]
 
     @property
     def turns(self) -> list[Turn]:
@@ -123,7 +123,12 @@ class Transcript:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """Each call of a tool, with those that the model asked for and that were never run."""
-        steps = self.steps if self.record.events else ()
+        return [call for call in self.reported_calls if not call.is_repeat]
+
+    @property
+    def reported_calls(self) -> list[ToolCall]:
+        """The same, but a call that has two names is there under each."""
+        steps = self._reported_steps if self.record.events else ()
         return [step for step in steps if isinstance(step, ToolCall)]
 
     def has_run(self, tool: str) -> bool:
@@ -138,7 +143,10 @@ class Transcript:
 
     @property
     def tool_call_count(self) -> int:
-        return max(self.record.metrics["toolStarts"], self.record.metrics["toolEnds"])
+        count = max(self.record.metrics["toolStarts"], self.record.metrics["toolEnds"])
+        if any("sameAs" in event for event in self.record.events):
+            count -= sum(call.is_repeat for call in self.reported_calls)
+        return count
 
     @property
     def cost_usd(self) -> float | None:
@@ -174,6 +182,10 @@ class Transcript:
     @property
     def duration_ms(self) -> float | None:
         return None if self.record.timed is False else self.record.duration_ms
+
+    @property
+    def _reported_steps(self) -> list[Step]:
+        return steps_in_record(self.record) if self._logged is None else self._logged.steps
 
     @property
     def _llm_calls(self) -> list[RecordEvent]:

@@ -15,6 +15,7 @@ from agency_eval.agents.protocol import TrialUnfinished
 from agency_eval.agents.simulated_user import SimulatedUser
 from agency_eval.checks.applying import apply_check
 from agency_eval.checks.check import Check, Subject
+from agency_eval.checks.file_rules import settle_file_contains
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import counted, notice
@@ -128,8 +129,8 @@ class Runner:
                 self.unfinished.append(f"{item.id}: {error}")
                 return None
             self.endings[item.id, number] = ending
-        if commands := [check for check in item.checks if check.command]:
-            await asyncio.to_thread(self._run_commands, item, number, commands)
+        if checks := [check for check in item.checks if check.command or check.file_contains]:
+            await asyncio.to_thread(self._check_files, item, number, checks)
         return self.endings[item.id, number]
 
     @functools.cached_property
@@ -137,8 +138,8 @@ class Runner:
         """The run as it was stored when this was first asked for."""
         return Run(self.plan.root)
 
-    def _run_commands(self, item: Input, number: int, checks: list[Check]) -> None:
-        """Make the checks that run a command now, while the project is as the trial saw it."""
+    def _check_files(self, item: Input, number: int, checks: list[Check]) -> None:
+        """Make the checks that need its files now, while the project is as the trial saw it."""
         self.run.reopen(item, self.folders[item.id])
         trial = self.run.trial(item.id, number)
         if trial.status == "ok" and trial.transcript:
@@ -149,7 +150,10 @@ class Runner:
                 True,
             )
             for check in checks:
-                apply_check(check, subject)
+                if check.command:
+                    apply_check(check, subject)
+                elif check.file_contains and (left := trial.left_files(self.snapshot)):
+                    settle_file_contains(check.file_contains, left)
 
     def _spec(self, item: Input, number: int) -> TrialSpec:
         plan = self.plan

@@ -46,6 +46,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     tool_name: Any = None
     args: Raw = NULL
     output: Raw = NULL
+    same_as: Any = None
     # interruptThrown, handlerDecision, interruptResolved
     interrupt_id: Any = None
     interrupt: Raw = NULL
@@ -57,6 +58,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     # trialEnd
     changed_files: Raw = NULL
     calls_hidden: Any = None
+    unmarked_functions: Any = None
     user: Any = None
     reported: Any = None
     # error

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from agency_eval.core import json_text
 from agency_eval.traces.events import CALL_DETAILS
 
 OWN_SOURCE = "statelog"
@@ -31,6 +32,7 @@ class Report(msgspec.Struct):
     tool: str | None = None
     completion: dict[str, Any] = {}
     """For a model's call, the data of its event."""
+    args: Any = None
     repeated_by: set[str] = set()
 
     def holds(self, other: "Report") -> bool:
@@ -57,15 +59,29 @@ class Repeats:
             self._reports.append(report)
         return None
 
+    def tool_start(self, name: str, span_id: str, args: msgspec.Raw) -> dict[str, str] | None:
+        """Return what to add to the start of a `@tool`, or None if a span has reported the call."""
+        now = time.time_ns()
+        report = Report(OWN_SOURCE, span_id, now, now, name, args=args)
+        return None if self.original_of(report) else self.other_name(report)
+
     def completion(self, span_id: str, data: dict[str, Any], *, has_own_cost: bool) -> Recording:
         """Return what to record for `llm_call`."""
         now = time.time_ns()
         return self.once(Report(OWN_SOURCE, span_id, now, now, None, data), has_own_cost)
 
-    def is_tool_reported(self, name: str) -> bool:
-        """Say whether a span has already reported the call that `@tool` is starting."""
-        now = time.time_ns()
-        return self.original_of(Report(OWN_SOURCE, "", now, now, name)) is not None
+    def other_name(self, report: Report) -> dict[str, str]:
+        """Return the field that ties a tool's start to what may be its report by another name.
+
+        Both are recorded, as a check may use either name, and only their ends can tell.
+        """
+        with self._lock:
+            for earlier in self._reports:
+                if _may_be_renamed(earlier, report):
+                    earlier.repeated_by.add(report.source)
+                    report.repeated_by.add(earlier.source)
+                    return {"sameAs": earlier.span_id}
+        return {}
 
     def once(self, report: Report, has_own_cost: bool = False) -> Recording:
         """Return what to record for a model's call. A repeat only adds what the first lacked."""
@@ -90,6 +106,22 @@ def is_same_call(earlier: Report, later: Report) -> bool:
     if not (may_follow or earlier.holds(later) or later.holds(earlier)):
         return False
     return later.tool is not None or _agree(earlier.completion, later.completion)
+
+
+def _may_be_renamed(earlier: Report, later: Report) -> bool:
+    """Say whether `@tool` started within a framework's span, with the arguments of that."""
+    span, own = (earlier, later) if later.source == OWN_SOURCE else (later, earlier)
+    if not (span.tool and own.tool) or span.source == OWN_SOURCE or own.source != OWN_SOURCE:
+        return False
+    if own.source in span.repeated_by or span.source in own.repeated_by or not span.holds(own):
+        return False
+    # A span lacks the defaults and a framework's context, and may not name a lone argument.
+    args, named = json_text.parsed(span.args), json_text.parsed(bytes(own.args).decode())
+    if not isinstance(named, dict):  # They were too large to record.
+        return False
+    if isinstance(args, dict):
+        return all(named.get(name) == value for name, value in args.items())
+    return any(value in (span.args, args) for value in named.values())
 
 
 def _agree(one: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -51,6 +51,8 @@ class Scope(msgspec.Struct, frozen=True):
 _current: ContextVar[Scope | None] = ContextVar("agency_eval_scope", default=None)
 _open: dict[Trace, Scope] = {}
 _ambient: Scope | None = None
+marked_tools: set[str] = set()
+"""The names of the tools that this process has marked."""
 
 
 def current() -> Scope | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from agency_eval.traces.events import error_event
 from agency_eval.traces.recording import elapsed_ms
-from agency_eval.traces.scope import Scope, current, entered
+from agency_eval.traces.scope import Scope, current, entered, marked_tools
 from agency_eval.traces.values import capture, joined_chunks
 
 if TYPE_CHECKING:
@@ -43,23 +43,22 @@ def tool(function: Callable[..., Any] | None = None, /, *, name: str | None = No
 def _watch(function: Function, name: str | None) -> Function:
     import inspect
 
-    named = functools.partial(_named_arguments, inspect.signature(function))
     tool_name = name or getattr(function, "__name__", type(function).__name__)
+    start = functools.partial(_start, tool_name, inspect.signature(function))
+    marked_tools.add(tool_name)
 
     @functools.wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:
-        if not (outer := _scope_for(tool_name)):
+        if not (call := start(args, kwargs)):
             return function(*args, **kwargs)
-        call = _Call(outer, tool_name, named(args, kwargs))
         with call.running():
             result = function(*args, **kwargs)
         return call.ended_by(result)
 
     @functools.wraps(function)
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        if not (outer := _scope_for(tool_name)):
+        if not (call := start(args, kwargs)):
             return await function(*args, **kwargs)
-        call = _Call(outer, tool_name, named(args, kwargs))
         with call.running():
             result = await function(*args, **kwargs)
         return call.ended_by(result)
@@ -83,11 +82,16 @@ def _watch(function: Function, name: str | None) -> Function:
     return cast(Function, next((wrapper for is_it, wrapper in kinds if is_it(function)), plain))
 
 
-def _scope_for(tool_name: str) -> Scope | None:
-    """Return the scope to record a call in, or None if there is none or a span has the call."""
-    scope = current()
-    repeats = scope.trace.repeats if scope else None
-    return None if repeats and repeats.is_tool_reported(tool_name) else scope
+def _start(
+    name: str, signature: "Signature", args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> "_Call | None":
+    """Record the start of a call, unless there is no trace or a span has the call."""
+    if not (outer := current()):
+        return None
+    scope, repeats = outer.child(tool=name), outer.trace.repeats
+    arguments = capture(_named_arguments(signature, args, kwargs), strict=False)
+    link = repeats.tool_start(name, scope.span_id, arguments) if repeats else {}
+    return None if link is None else _Call(scope, name, arguments, link)
 
 
 def _named_arguments(
@@ -110,11 +114,10 @@ def _named_arguments(
 class _Call:
     """One call of a tool, from its start event to its end or its error."""
 
-    def __init__(self, outer: Scope, name: str, arguments: dict[str, Any]) -> None:
-        self._scope, self._name, self._started = outer.child(tool=name), name, time.perf_counter()
-        args = capture(arguments, strict=False)
+    def __init__(self, scope: Scope, name: str, args: Any, link: dict[str, str]) -> None:
+        self._scope, self._name, self._started = scope, name, time.perf_counter()
         self._fields = {"toolName": name, "args": args, "threadId": self._scope.thread_id}
-        self._scope.record({"type": "toolCallStart", **self._fields})
+        self._scope.record({"type": "toolCallStart", **self._fields, **link})
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

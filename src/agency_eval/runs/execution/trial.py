@@ -114,6 +114,7 @@ class _Talk:
         self.error: str | None = None
         self.agent_seconds = 0.0
         self.shows_calls = False
+        self.last_response = Response()
         self.user = UserSpend()
         self._turns = 0
 
@@ -148,6 +149,7 @@ class _Talk:
             failure = error
         self.agent_seconds += time.perf_counter() - started - response.waited
         self.shows_calls |= response.shows_calls
+        self.last_response = response
         if failure:
             opened.close()  # So that nothing more is written to its log while that is read.
         own = self.log.add_agents_file(statelog)
@@ -191,7 +193,10 @@ def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surrou
         ending["changedFiles"] = slot.collect(surroundings.workdir, kept, remove_secrets)
         for name, text in ((layout.STDOUT, stdout), (layout.STDERR, stderr)):
             (spec.folder / name).write_bytes(remove_secrets(text))
-    ending |= {} if talk.shows_calls else {"callsHidden": True}
+    if talk.last_response.has_marked_tools or not talk.shows_calls:
+        ending["callsHidden"] = not talk.shows_calls
+    if unmarked := talk.last_response.unmarked_functions:
+        ending["unmarkedFunctions"] = unmarked
     talk.log.add(ending | ({"user": talk.user} if spec.input.user else {}))
     try:
         transcript = Transcript(talk.log.write(spec.folder / layout.STATELOG, remove_secrets))

@@ -125,8 +125,9 @@ def _write(opened: _Open, events: Iterable[SpanEvent], *, is_running: bool = Fal
             report.completion = data
             span_id, data = trace.repeats.once(report)
         elif data["type"] == "toolCallStart":
-            report.tool, opened.tool_report = data["toolName"], report
+            report.tool, report.args, opened.tool_report = data["toolName"], data["args"], report
             is_within = report.tool == opened.within_tool
             opened.is_repeat = is_within or trace.repeats.original_of(report) is not None
+            data |= {} if opened.is_repeat else trace.repeats.other_name(report)
         for writer in () if opened.is_repeat else trace.writers:
             writer.write(span_id, span.parent_id, data)
