@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from agency_eval import ScriptedModel, judge, report, run
 from agency_eval.reports import packing
 from tests.reports.conftest import NASTY, import_chats
-from tests.support.files import Trials, chat, make_run, write
+from tests.support.files import Trials, chat, make_run, write, write_lines
 from tests.support.runs import suite
 from tests.support.server import prefers_good, vote
 
@@ -194,6 +194,35 @@ def test_each_trial_opens_and_the_one_that_broke_is_first(show, model):
     expect(page.locator(".response")).to_have_text(["good 1", "good one"])
     page.get_by_role("link", name="Trial 3").click()
     expect(page.locator(".response")).to_have_text(["good 3", "No response."])
+
+
+def test_a_trial_that_only_b_failed_says_so_though_the_judge_preferred_b(show, model):
+    make_run("a", [Trials(["paid", "paid"]), "paid"], checks=[{"contains": "paid"}])
+    make_run("b", [Trials(["good, paid", "good"]), "paid"], checks=[{"contains": "paid"}])
+    page = show(judge("a", "b", judge=model), "#input=q0")
+    expect(page.locator(".trials .badge")).to_have_text(["B won", "B failed"])
+
+
+def test_the_pairs_that_people_labelled_can_be_found_and_show_their_label(show, model):
+    make_run("a", ["plain 0", "plain 1", "plain 2"])
+    make_run("b", ["good 0", "good 1", "good 2"])
+    rows = [
+        {"goal": "be good", "a": f"plain {n}", "b": f"good {n}", "label": label}
+        for n, label in enumerate("BA")
+    ]
+    page = show(judge("a", "b", judge=model, labels=write_lines("l.jsonl", rows)))
+    page.get_by_role("button", name="Labelled A 1").click()
+    expect(page.locator(".row .name")).to_have_text(["q1"])
+    page.click(".row")
+    expect(page.locator(".opinion .badge")).to_have_text(["B won", "A won"])
+    expect(page.locator(".opinion").last).to_contain_text("People")
+
+
+def test_markdown_that_nests_too_deeply_is_shown_as_it_is(two_texts):
+    page = two_texts("> " * 6000 + "x", "**bold**")
+    page.check("#markdown")
+    expect(page.locator(".B .response strong")).to_have_text("bold")
+    expect(page.locator(".A .response")).to_contain_text("> > x")
 
 
 def test_three_words_added_to_a_long_text_are_all_that_is_marked(two_texts):

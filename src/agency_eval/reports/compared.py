@@ -8,6 +8,7 @@ from msgspec import UNSET
 from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Missing
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.judges.prompts import Assignment
+from agency_eval.judges.samples import Winner, winner_by
 from agency_eval.records.transcript import Transcript
 from agency_eval.reports.transcripts import Source, assignment_in, side_of
 from agency_eval.results.verdicts import InputVerdict, NotCounted, Side, SuiteVerdict
@@ -36,6 +37,12 @@ class Compared(msgspec.Struct):
         if isinstance(self.outcome, NotCounted):
             return {}
         return {pair.trial or 1: pair for pair in self.outcome.trials or [self.outcome]}
+
+    @property
+    def labels(self) -> dict[int, Winner]:
+        """The people's label on each pair that has one, by the number of its trials."""
+        pairs = self.measured.pairs if self.measured else ()
+        return {pair.trial: winner_by(-sum(pair.labels)) for pair in pairs if pair.labels}
 
     @property
     def numbers(self) -> list[int]:

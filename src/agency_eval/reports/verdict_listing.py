@@ -22,6 +22,7 @@ REGRESSIONS, NOT_JUDGED, _B_FAILED = "Regressions", "Not judged", "B failed"
 _FILTERS = (
     *(REGRESSIONS, "A won", "B won", "Tie", NOT_JUDGED, "No goal"),
     *(_B_FAILED, "B passes less", "B passes more"),
+    *("Labelled A", "Labelled B", "Labelled tie"),
 )
 _READING_ORDER = (
     *("Regression", "B passes less", "A won", NOT_JUDGED),
@@ -116,6 +117,7 @@ def _row(item: Compared, regressions: list[str], threshold: int) -> Row:
         row.filters.append(_B_FAILED)
     if _change_in_passing(a, b):
         row.filters.append(_passing_badge(a, b).text)
+    row.filters += sorted({f"Labelled {label}" for label in item.labels.values()})
     if not all(a + b):
         row.tally = f"A passed {sum(a)} of {len(a)}, B {sum(b)} of {len(b)}"
     row.tags = item.measured.tags if item.measured else []
@@ -159,8 +161,12 @@ def _detail(item: Compared, regressions: list[str], offer: Offer | None, thresho
     transcripts = (trial.transcript for pair in pairs.values() for trial in pair)
     assignment = item.assignment(next((each.task for each in transcripts if each), None))
     trials = [_trial_view(item, number, pair, threshold) for number, pair in pairs.items()]
+    for trial in trials:
+        if label := item.labels.get(trial.number):
+            trial.opinions.append(Opinion(winner_badge(label), "", by="People"))
     broke = (n for n, pair in pairs.items() if _pair_passes(pair) == (True, False))
     typical = item.outcome.trial or None if isinstance(item.outcome, InputVerdict) else None
+    typical = next(iter(item.labels), typical)
     return Detail(
         trials,
         assignment.task,
@@ -184,11 +190,15 @@ def _trial_view(
     sides = [
         side_view(t.side, t.transcript, t.measured.values if t.measured else None) for t in pair
     ]
+    passes = _pair_passes(pair)
+    badge = _PAIR_BADGES.get(passes, Badge(NOT_JUDGED))
     if judged := item.judged.get(number):
         opinion = _opinion(judged, threshold)
-        return TrialView(number, opinion.badge, sides, [opinion])
+        # A side that alone failed is named, even if the judge preferred it.
+        return TrialView(
+            number, badge if len(set(passes)) == 2 else opinion.badge, sides, [opinion]
+        )
     why = item.why_unjudged(number)
-    badge = _PAIR_BADGES.get(_pair_passes(pair), Badge(NOT_JUDGED))
     if why == "no goal":
         return TrialView(number, badge, sides, note="It has no goal, so no judge was asked.")
     opinion = Opinion(Badge(NOT_JUDGED, "caution"), why[:1].upper() + why[1:])

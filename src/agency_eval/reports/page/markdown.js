@@ -3,8 +3,15 @@
 const MARKDOWN_BLOCKS = { paragraph: "p", blockquote: "blockquote" };
 const MARKDOWN_TAGS = { strong: "strong", em: "em", del: "del", list_item: "li" };
 
-const markdownElement = (text) => el(".markdown", markdownNodes(marked.lexer(text)));
 const markdownNodes = (tokens) => tokens.map(markdownNode);
+
+function markdownElement(text) {
+  try {
+    return el(".markdown", markdownNodes(marked.lexer(text)));
+  } catch {
+    return el(".prose", text); // A model that loops on "> " or "- " nests too deeply to parse.
+  }
+}
 
 function withoutEntities(text) {
   return text.replace(/&#?\w+;/g, (entity) => new DOMParser().parseFromString(entity, "text/html").body.textContent);
