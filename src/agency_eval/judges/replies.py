@@ -1,9 +1,5 @@
 """Reading a judge's reply. Whatever is not clearly its own verdict raises ValueError."""
 
-import contextlib
-import itertools
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar
@@ -11,12 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.models.embedded_json import objects_in
 from agency_eval.models.thinking import after_thinking
 
 _Range = msgspec.Meta(ge=0, le=100)
 _Percent = Annotated[int, _Range] | Annotated[float, _Range]
-_OBJECT_START = re.compile(r'\{\s*"')
-_MAX_OBJECTS = 200
 
 
 class Vote(msgspec.Struct):
@@ -99,12 +94,4 @@ def read_reply(text: str, kind: type[Parsed], shown: str) -> Parsed:
 
 def _objects(text: str, key: str, nested: bool = False) -> Iterator[Any]:
     """Yield the JSON objects in `text` that have `key`, and None for each that is broken."""
-    decoder, end = json.JSONDecoder(strict=False), 0
-    for start in itertools.islice(_OBJECT_START.finditer(text), _MAX_OBJECTS):
-        if start.start() < end and not nested:
-            continue
-        value = None
-        with contextlib.suppress(ValueError, RecursionError):
-            value, end = decoder.raw_decode(text, start.start())
-        if value is None or key in value:
-            yield value
+    return (value for _, value in objects_in(text, nested) if value is None or key in value)

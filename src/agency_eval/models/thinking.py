@@ -1,9 +1,8 @@
 """Leaving out what a model thought aloud, where its server didn't."""
 
-import contextlib
-import itertools
-import json
 import re
+
+from agency_eval.models.embedded_json import objects_in
 
 _TAG = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reasoning|scratchpad)"
 _MARK = re.compile(
@@ -13,8 +12,6 @@ _MARK = re.compile(
     r"|<\|channel\|>final(?:[^{]{0,40}?<\|message\|>)?|assistantfinal|\[BEGIN FINAL RESPONSE\]",
     re.I,
 )
-_OBJECT_START = re.compile(r'\{\s*"')
-_MAX_OBJECTS = 200
 
 
 def after_thinking(text: str) -> str:
@@ -25,7 +22,7 @@ def after_thinking(text: str) -> str:
     """
     if not _MARK.search(text):
         return text
-    objects, start, end = _object_spans(text), 0, None
+    objects, start, end = [span for span, _ in objects_in(text)], 0, None
     for mark in _MARK.finditer(text):
         if any(mark.start() in span for span in objects):
             continue
@@ -34,12 +31,3 @@ def after_thinking(text: str) -> str:
         elif end is None:
             end = mark.start()
     return text[start:end]
-
-
-def _object_spans(text: str) -> list[range]:
-    decoder, spans = json.JSONDecoder(strict=False), [range(0)]
-    for opening in itertools.islice(_OBJECT_START.finditer(text), _MAX_OBJECTS):
-        if opening.start() >= spans[-1].stop:
-            with contextlib.suppress(ValueError, RecursionError):
-                spans.append(range(opening.start(), decoder.raw_decode(text, opening.start())[1]))
-    return spans
