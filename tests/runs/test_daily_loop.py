@@ -151,3 +151,10 @@ def test_resume_refuses_a_changed_file_that_a_command_may_read(name, monkeypatch
     write(name, "two")
     with pytest.raises(InputError, match=name):
         run(run_id="r", resume=True)
+
+
+@pytest.mark.parametrize("name", ["run.csv", "run.json", "run.html"])
+def test_a_report_in_the_project_does_not_block_a_resume(cli, name):
+    run("agent.py", suite("a"), run_id="r")
+    assert cli("report", "runs/r", "-o", name).returncode == 0
+    assert cli("run", "--resume", "r").returncode == 0

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.files import write
+from agency_eval import import_run
+from tests.support.files import write, write_lines
 from tests.support.runs import PYTHON, all_bytes, suite
 
 LEAKS = """
@@ -88,3 +89,17 @@ def test_a_key_given_as_a_parameter_is_not_stored_and_is_asked_for_again(cli):
     assert b"3141592653" not in all_bytes("runs")
     assert "Pass it again" in cli("run", "--resume", "r").stderr
     assert cli("run", "--resume", "r", *key).returncode == 0
+
+
+def test_an_import_stores_no_key(monkeypatch):
+    known, shaped = "house-key-0123456789", "sk-proj-abcdefgh12345678"
+    monkeypatch.setenv("HOUSE_API_KEY", known)
+    rows = [
+        {"id": "1", "task": f"Use {known}.", "response": f"I used {known}."},
+        {"id": "2", "task": "Try.", "error": f"401 for {shaped}"},
+    ]
+    import_run(write_lines("table.jsonl", rows), "imported", goal="g")
+    stored = b"".join(path.read_bytes() for path in Path("imported").rglob("*") if path.is_file())
+    assert b"I used [key removed]." in stored
+    assert known.encode() not in stored
+    assert shaped.encode() not in stored

@@ -8,8 +8,8 @@ from msgspec.structs import asdict, replace
 from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.labelling import count_labels
 from agency_eval.analysis.measurements import PREFERENCE, FailIf
-from agency_eval.api.driver import check_result_path
 from agency_eval.api.label_matching import LogReader, Logs, MatchedLabels, match_labels
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.api.rules import make_rules
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_json

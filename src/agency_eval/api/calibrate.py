@@ -7,7 +7,8 @@ from typing import Any, Unpack
 import msgspec
 
 from agency_eval.analysis.agreement import measure_agreement
-from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.driver import Job, async_twin, command
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.core.clock import timestamp
 from agency_eval.core.columns import named_columns
 from agency_eval.core.files import StrPath

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.analysis.one_run import reliability
-from agency_eval.api.driver import Job, check_result_path, command
+from agency_eval.api.driver import Job, command
 from agency_eval.api.measuring import InputTrials, check_trial, inputs_in, statements_of
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.api.statements import Statement, batches_for
 from agency_eval.checks.check import Check
 from agency_eval.checks.loading import CheckLike, load_checks

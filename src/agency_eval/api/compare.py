@@ -9,8 +9,9 @@ import msgspec
 from agency_eval.agents.simulated_user import SimulatedUser
 from agency_eval.analysis.measurements import FailIf, Rules
 from agency_eval.api.comparison import require_a_conclusion
-from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.driver import Job, async_twin, command
 from agency_eval.api.live_comparison import CompareProgress, LiveComparison
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.api.rules import make_rules
 from agency_eval.api.run import RunOptions, invocation, simulated_user
 from agency_eval.api.sides import Baseline, Sides, plan_sides, stored_pairing
@@ -136,7 +137,6 @@ def _pairing(
         id=config.run_id.removesuffix("-b"),
         trials=config.trials or 1,
         baseline=without_keys(base),
-        reuse=base.reuse,
         options=msgspec.to_builtins(kept, enc_hook=os.fspath),
     )
 

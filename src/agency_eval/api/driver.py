@@ -11,18 +11,16 @@ import itertools
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar
 
 import msgspec
 
-from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, check_writable, is_inside, write_json
+from agency_eval.core.files import StrPath, write_json
 from agency_eval.core.messages import Progress, notice
 from agency_eval.core.sync import blocking, task_group
 from agency_eval.judges.showing import Shown, name_what_is_sent
 from agency_eval.models.protocol import CallError, StopError, Usage
-from agency_eval.runs import layout
 
 if TYPE_CHECKING:
     from agency_eval.judges.judge import Judge, Question
@@ -194,19 +192,6 @@ async def drive_async(job: Job[R]) -> R:
 
 size_of = blocking(_size_of)
 drive = blocking(drive_async)
-
-
-def check_result_path(out: StrPath | None, sources: Iterable[object]) -> None:
-    """Refuse a path that can't be written, or that is an input or a part of a run."""
-    if out is None:
-        return
-    paths = [source for source in sources if isinstance(source, str | os.PathLike)]
-    for run in filter(os.path.isdir, paths):
-        parts = (os.path.join(run, name) for name in (layout.CONFIG, layout.SUMMARY, layout.INPUTS))
-        is_layout_d_file = os.path.basename(out).endswith(".jsonl") and is_inside(out, run)
-        if is_layout_d_file or any(is_inside(out, part) for part in parts):
-            raise InputError(f"{out}: is a part of the run {run}. Choose another output path.")
-    check_writable(out, paths)
 
 
 class _Asking:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -12,9 +12,10 @@ from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
 from agency_eval.core.columns import ColumnOptions, named_columns
 from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, write_json
+from agency_eval.core.files import StrPath, write_atomic
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.core.messages import counted, warn
+from agency_eval.core.secrets import known_secrets, secret_remover, without_anything_like_a_key
 from agency_eval.core.tables import WHAT_IS_READ
 from agency_eval.records.builder import build_record
 from agency_eval.records.loading import load_record
@@ -106,6 +107,7 @@ class _ImportedRun:
     ) -> None:
         self.folder, self._source, self._matcher = folder, source, matcher
         self._names, self._endings = FolderNames(), dict[TrialKey, Ending]()
+        self._scrub = secret_remover(known_secrets())
         is_in_runs = folder.parent.name == layout.RUNS
         staging = staged_run(folder, ignore_in_git=is_in_runs, final=lambda: self.folder)
         self._root = stack.enter_context(staging)
@@ -116,14 +118,14 @@ class _ImportedRun:
             raise InputError(f"{self._source}: more than {MAX_SUITE_INPUTS:,} inputs. Split it.")
         name = self._names.add(item.id) if number == 1 else self._names.by_id[item.id]
         folder = self._root / layout.INPUTS / name
-        self._endings[item.id, number] = _write(folder, item, number, imported)
+        self._endings[item.id, number] = _write(folder, item, number, imported, self._scrub)
 
     def finish(self, system: str | None) -> RunSummary:
         source, endings = self._source, self._endings
         for input_id, name in self._names.by_id.items():
             folder, order = self._root / layout.INPUTS / name, self._matcher.trial_order(input_id)
             item = self._matcher.inputs[input_id]
-            (folder / layout.INPUT).write_bytes(json_text.encode(item, indent=2))
+            (folder / layout.INPUT).write_bytes(self._scrub(json_text.encode(item, indent=2)))
             if order != sorted(order):
                 _renumber(folder, order)
                 endings |= {(input_id, n): endings[input_id, old] for n, old in enumerate(order, 1)}
@@ -134,7 +136,7 @@ class _ImportedRun:
             started_at=timestamp(),
             provenance={"inputsSource": {"source": os.fspath(source)}},
         )
-        write_json(self._root / layout.CONFIG, config)
+        write_atomic(self._root / layout.CONFIG, map(self._scrub, json_text.indented_parts(config)))
         summary = write_summary(self._root, config, self._names.by_id, endings)
         if unmeasured := sum(not (i.goal or i.checks or i.metrics) for i in config.inputs):
             warn(
@@ -148,13 +150,21 @@ class _ImportedRun:
         return msgspec.structs.replace(summary, run_dir=os.fspath(self.folder))
 
 
-def _write(input_folder: Path, item: Input, number: int, imported: Imported) -> Ending:
+def _write(
+    input_folder: Path,
+    item: Input,
+    number: int,
+    imported: Imported,
+    scrub: Callable[[bytes], bytes],
+) -> Ending:
     folder = input_folder / layout.trial_folder(number)
     folder.mkdir(parents=True)
+    if imported.error:  # A service that turns a key down often repeats it.
+        imported.error = without_anything_like_a_key(imported.error, known_secrets())
     trace_id = new_id()
     try:
         (folder / layout.STATELOG).write_bytes(
-            b"".join(event_line(trace_id, *line) for line in imported.lines())
+            scrub(b"".join(event_line(trace_id, *line) for line in imported.lines()))
         )
         record = build_record(folder / layout.STATELOG)
     except (ValueError, InputError):

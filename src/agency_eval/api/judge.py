@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Unpack
 
 from agency_eval.analysis.measurements import FailIf, Rules
-from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.driver import Job, async_twin, command
 from agency_eval.api.measuring import load_current_suite, measure_trial
 from agency_eval.api.pairing import TrialPair
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.api.rules import make_rules
 from agency_eval.api.stored_comparison import stored_comparison
 from agency_eval.core.columns import named_columns

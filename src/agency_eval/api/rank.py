@@ -9,7 +9,7 @@ from typing import Unpack
 from agency_eval.analysis.measurements import PASSED, Missing
 from agency_eval.analysis.one_run import trial_means
 from agency_eval.analysis.ratings import standings
-from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.driver import Job, async_twin, command
 from agency_eval.api.measuring import load_current_suite, measure_trials
 from agency_eval.api.pairing import (
     PairedInput,
@@ -22,6 +22,7 @@ from agency_eval.api.pairing import (
     pair_input,
     stored_versions,
 )
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.api.statements import batches_for
 from agency_eval.core.clock import timestamp
 from agency_eval.core.columns import named_columns

@@ -8,13 +8,14 @@ from typing import Any, Unpack
 import msgspec
 
 from agency_eval.analysis.one_run import mean_score
-from agency_eval.api.driver import Job, async_twin, check_result_path, command
+from agency_eval.api.driver import Job, async_twin, command
 from agency_eval.api.measuring import (
     InputTrials,
     inputs_in,
     measure_trial,
     observation_of,
 )
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.core.clock import timestamp
 from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError

@@ -87,8 +87,8 @@ class Sides:
         self._pairing, self._earlier, self._retry_failed = pairing, None, retry_failed
         for plan in plans:
             plan.config.pairing = pairing
-        if pairing.reuse and not plans[0].is_resumed:
-            self._earlier = Run(find_run(pairing.reuse, plans[0].root.parent))
+        if (reuse := pairing.baseline.get("reuse")) and not plans[0].is_resumed:
+            self._earlier = Run(find_run(reuse, plans[0].root.parent))
             require_same_version(self._earlier, plans[0])
 
     @contextlib.asynccontextmanager

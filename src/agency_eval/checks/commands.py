@@ -79,7 +79,9 @@ def _run(wanted: Command, left: LeftFiles) -> str | None:
             exit_code = process.wait()
         output.seek(max(0, output.seek(0, os.SEEK_END) - 10 * _OUTPUT_KEPT))
         said = without_secrets(output.read().decode(errors="replace")).replace(str(folder), ".")
-    problem = f"{ending}: {said.strip()[-_OUTPUT_KEPT:]}".removesuffix(": ")
+    # A summary shows only the start, and the last line is the one that names the error.
+    *earlier, last = said.strip()[-_OUTPUT_KEPT:].splitlines() or [""]
+    problem = "\n".join([f"{ending}: {last}".removesuffix(": "), *earlier, *[last] * bool(earlier)])
     if exit_code == _NOT_FOUND:
         raise MissingData(problem)
     return problem if exit_code else None

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
-from agency_eval.api.driver import check_result_path
 from agency_eval.api.report import check_report_path, folder_of, result_in, write_report
+from agency_eval.api.result_paths import check_result_path
 from agency_eval.cli import options
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say

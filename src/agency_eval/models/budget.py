@@ -12,8 +12,8 @@ class Budget:
         self._calls = 0
         self.spent = 0.0
         self._highest_cost = 0.0
-        self._highest_trial: float | None = None
-        self._is_probing = False
+        self._highest_trial = 0.0
+        self._running_trials = self._ended_trials = 0
         self._held: list[float] = []
         self._settled = asyncio.Event()
 
@@ -35,18 +35,26 @@ class Budget:
         self._charge(hold, hold if cost is None else cost)
 
     async def reserve_trial(self) -> float:
-        """Hold the highest cost of a trial so far. Until one is known, trials go one at a time."""
-        while self.max_cost is not None and self._highest_trial is None and self._is_probing:
+        """Hold the highest cost of a trial so far.
+
+        That says little at first, so no more trials run at a time than have ended, or else one.
+        """
+        while self.max_cost is not None and self._held:
+            fits = self.spent + sum(self._held) + self._highest_trial <= self.max_cost
+            if fits and self._running_trials < max(1, self._ended_trials):
+                break
             self._settled.clear()
             await self._settled.wait()
-        await self._wait_for_room(hold := self._highest_trial or 0, "trial")
-        self._is_probing = True
+        await self._wait_for_room(hold := self._highest_trial, "trial")
+        self._running_trials += 1
         self._held.append(hold)
         return hold
 
     def settle_trial(self, hold: float, cost: float) -> None:
         """Replace what was held for a trial by its recorded cost."""
-        self._highest_trial = max(self._highest_trial or 0, cost)
+        self._highest_trial = max(self._highest_trial, cost)
+        self._running_trials -= 1
+        self._ended_trials += 1
         self._charge(hold, cost)
 
     async def _wait_for_room(self, hold: float, what: str) -> None:

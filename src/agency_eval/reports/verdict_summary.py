@@ -107,14 +107,15 @@ def _spend(verdict: SuiteVerdict) -> Iterator[str]:
             parts.append(f"and reused {spend.reused_trials:,}")
         costs = {"cost": spend.agent_cost_usd, "simulated user": spend.user_cost_usd}
         parts += [f"{name} {dollars(cost)}" for name, cost in costs.items() if cost is not None]
-        fixed = f" Fixed trials would need {spend.fixed_trials:,} to confirm as much."
-        yield ", ".join(parts) + "." + fixed * (spend.fixed_trials > spend.trials)
+        fixed = f" Trying every input that often would have taken {spend.fixed_trials:,}."
+        has_saved = spend.extra_trials > 0 and spend.fixed_trials > spend.trials
+        yield ", ".join(parts) + "." + fixed * has_saved
     if verdict.judge and verdict.usage:
         yield words.spend_text(verdict.judge, verdict.usage)
 
 
 def _findings(verdict: SuiteVerdict) -> list[Table]:
-    """Tabulate every measure, and the deciding ones for each tag with those that moved first."""
+    """Tabulate every measure, and the tags that moved by more than chance, the worse ones first."""
     alpha = verdict.rules.alpha if verdict.rules else 0.05
     names = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
     names = names if all(len(name) <= _LONGEST_HEADING for name in names) else []
@@ -127,10 +128,14 @@ def _findings(verdict: SuiteVerdict) -> list[Table]:
         _row(f"{tagged.tag} ({tagged.inputs:,}): {_name(f).lower()}", f)
         for tagged in verdict.by_tag
         for f in tagged.measures
-        if f.change
+        if f.better
     ]
-    by_tag.sort(key=lambda row: ["A", "B", ""].index(row[-1]))
+    by_tag.sort(key=lambda row: row[-1])
     rows = [_row(_name(finding), finding) for finding in shown]
+    limited = verdict.rules.max_increase if verdict.rules else {}
+    for finding, row in zip(shown, rows, strict=True):
+        if finding.name in RESOURCES and finding.name not in limited:
+            row[-1] = ""  # It doesn't decide, and fewer tool calls are not always better.
     if verdict.labels and (own := verdict.labels.judge_preference):
         rows.insert(shown[0].name == PREFERENCE, _row("The judge alone (doesn't decide)", own))
     return [

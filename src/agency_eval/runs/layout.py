@@ -42,7 +42,6 @@ class Pairing(msgspec.Struct, rename="camel", kw_only=True):
     trials: int
     """Any trial past these was run to confirm or clear an input."""
     baseline: dict[str, Any] = {}
-    reuse: str | None = None
     options: dict[str, Any] = {}
     """The flags of `judge` that it was given."""
     left_out: list[str] = []
@@ -97,9 +96,9 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     """How many trials the whole run is to have."""
     later_trials: list[SummaryRow]
     simulated_user: UserSpend | None
+    """What playing the users took, which `cost_usd` leaves out."""
     others: "list[RunSummary] | msgspec.UnsetType" = msgspec.UNSET
     """From an import of several systems, the runs after the first. It is not stored."""
-    """What playing the users took, which `cost_usd` leaves out."""
 
     @property
     def trials(self) -> list[SummaryRow]:

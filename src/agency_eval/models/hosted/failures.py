@@ -49,14 +49,15 @@ _PASSING = (200, 402, 408, 409, 424, 429)
 def classify(response: HttpResponse, text: str, name: str, credentials: str) -> UnfinishedError:
     """Turn a failed response into the error to raise. `text` is its body, without keys."""
     status, wait, said = response.status, _requested_wait(response, text), describe(response, text)
+    # First, since a guardrail quotes the input, which may hold any of the other signs.
+    if status in (400, 403) and _FLAGGED.search(text):
+        return CallError(f"the judge refused ({said})")
     if _SPENT.search(text) or (status == 402 and wait is None):
         return StopError(f"{name} has no quota left ({said}). Add credit or raise the limit.")
     if _SHUT_OUT.search(text):
         return StopError(f"{name} does not serve this account ({said}). Ask its provider.")
     if status == 413 or _TOO_LONG.search(text):
         return CallError(f"the prompt is too long for the judge ({said})")
-    if status in (400, 403) and _FLAGGED.search(text):
-        return CallError(f"the judge refused ({said})")
     if status in (401, 403) or _BAD_KEY.search(text):
         return StopError(f"{name} did not accept the key ({said}). Check {credentials}.")
     if status == 407:
