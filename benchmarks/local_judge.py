@@ -81,8 +81,8 @@ def held_out(name, count):
 
 def calibrated(folder, pairs, env=None):
     labels, out = write_lines(folder / "labels.jsonl", pairs), folder / "calibration.json"
-    flags = ["--judge", "local", "--confidence-threshold", 0, "--out", out]
-    measure([*AGENCY_EVAL, "calibrate", labels, *flags], env=env)
+    env = {"AGENCY_EVAL_CONFIDENCE_THRESHOLD": "0", **(env or {})}
+    measure([*AGENCY_EVAL, "calibrate", labels, "--judge", "local", "--out", out], env=env)
     return json.loads(out.read_text("utf-8"))["judges"][0]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agency_eval import check, extract, judge, load_result, report
+from agency_eval import calibrate, check, extract, judge, load_result, report
 from agency_eval.records.loading import load_record
 from tests.support.files import read
 
@@ -50,3 +50,16 @@ def test_the_results(release):
     for path in paths:
         assert_holds(msgspec.to_builtins(load_result(path)), read(path))
         assert "<h1>" in report(path, "r.html").read_text(encoding="utf-8")
+
+
+def test_the_labels(release, model):
+    assert calibrate(release / "labels.jsonl", judge=model).judges[0].agreement == 1
+
+
+def test_the_runs_of_a_comparison_give_its_decision_again(release, model):
+    if release.name == "0.1":
+        pytest.skip("that release had no `compare`")
+    stored = load_result(release / "compared.verdict.json")
+    verdict = judge(release / "compared-a", release / "compared-b", judge=model)
+    assert verdict.decision == stored.decision
+    assert verdict.regressions == stored.regressions != []

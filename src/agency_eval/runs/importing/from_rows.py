@@ -14,6 +14,7 @@ from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, field_at, missing_column
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import warn
+from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.records import fields
 from agency_eval.records.messages import REDACTED, Returned, are_messages, has_failed, read_call
 from agency_eval.runs.importing.from_chat import (
@@ -78,7 +79,7 @@ def from_rows(
                 unseen.discard(name)
                 add_score(imported, name, value)
         imported.metadata = {
-            name: value
+            name: without_anything_like_a_key(value, ()) if isinstance(value, str) else value
             for name, value in row.items()
             if value not in (None, "") and isinstance(value, str | int | float)
             if len(str(value)) <= _LONGEST_METADATA
