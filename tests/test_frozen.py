@@ -53,7 +53,9 @@ def test_the_results(release):
 
 
 def test_the_labels(release, model):
-    assert calibrate(release / "labels.jsonl", judge=model).judges[0].agreement == 1
+    stored = load_result(release / "calibration.result.json").judges[0]
+    found = calibrate(release / "labels.jsonl", judge=model).judges[0]
+    assert (found.pairs, found.agreement) == (stored.pairs, stored.agreement)
 
 
 def test_the_runs_of_a_comparison_give_its_decision_again(release, model):
