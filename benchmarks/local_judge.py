@@ -51,9 +51,10 @@ def cost_rows(folder, first_release):
     """Time the command on one input and on several more, so that loading can be told apart."""
     pairs = held_out("pandalm", 1 + TIMED_INPUTS // 2)
     pairs += random.Random(0).sample(read("llmbar_natural"), TIMED_INPUTS // 2)
-    commands = [judge_command(folder, pairs[:1]), judge_command(folder, pairs)]
+    # The short job runs twice, since a cold start there would make each further input look cheap.
+    jobs = [(judge_command(folder, pairs[:1]), 2), (judge_command(folder, pairs), 1)]
     (one, many), (old_one, old_many) = (
-        [measure(command, env=env, cwd=folder) for command in commands]
+        [measure(command, repeats=repeats, env=env, cwd=folder) for command, repeats in jobs]
         for env in (None, first_release)
     )
     now = (many.seconds - one.seconds) / TIMED_INPUTS
