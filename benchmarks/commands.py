@@ -1,7 +1,7 @@
 """Every command and its Python function, on a small input, a usual one, and ten times that.
 
-Each input has two trials of three tool calls. The baseline is a bare Python that parses the JSON
-in the same input files.
+Each input has two trials of three tool calls, and two trials run at a time. The baseline is a bare
+Python that parses the JSON in the same input files.
 """
 
 import shutil
@@ -23,13 +23,15 @@ for path in map(pathlib.Path, sys.argv[1:]):
 JOBS = [
     ("extract log.jsonl -o out.json", "extract('log.jsonl', out='out.json')", "log.jsonl"),
     (
-        "run --agent agent/tools.py --inputs suite.jsonl --trials 2",
-        "run('agent/tools.py', 'suite.jsonl', trials=2)",
+        "run --agent agent/tools.py --inputs suite.jsonl --trials 2 -n 2",
+        "run('agent/tools.py', 'suite.jsonl', trials=2, parallel=2)",
         "suite.jsonl",
     ),
     (
-        "compare --agent agent/tools.py --inputs suite.jsonl --trials 2 --baseline-param word=bad",
-        "compare('agent/tools.py', 'suite.jsonl', trials=2, baseline_params={'word': 'bad'})",
+        "compare --agent agent/tools.py --inputs suite.jsonl --trials 2 -n 2"
+        " --baseline-param word=bad",
+        "compare('agent/tools.py', 'suite.jsonl', trials=2, parallel=2,"
+        " baseline_params={'word': 'bad'})",
         "suite.jsonl",
     ),
     ("judge a b -o v.json", "judge('a', 'b', out='v.json')", "a b"),

@@ -269,6 +269,30 @@ def test_without_a_terminal_a_long_job_prints_a_line(cli):
     assert "So far: No difference found." in done.stderr
 
 
+def test_the_findings_so_far_catch_up_while_a_trial_is_slow(tmp_path_factory):
+    go = tmp_path_factory.mktemp("outside") / "go"
+    write(
+        "agent.py",
+        f"""
+import os, time
+def main(task, says="right"):
+    while task == "slow" and not os.path.exists({str(go)!r}):
+        time.sleep(0.05)
+    return says
+""",
+    )
+    tasks = ["slow", *map(str, range(20))]
+    write("suite.json", [{"task": task, "checks": [{"contains": "right"}]} for task in tasks])
+
+    def release_on_a_finding(progress):
+        if progress.findings.startswith("B is better"):
+            go.touch()
+
+    options = {"parallel": 4, "timeout": 20, "on_progress": release_on_a_finding}
+    verdict = compare("agent.py", "suite.json", baseline_params={"says": "no"}, **options)
+    assert "it passes 100% of trials" in verdict.decision.text
+
+
 @pytest.mark.filterwarnings("ignore::agency_eval.AgencyEvalWarning")
 def test_a_suite_that_measures_nothing_is_refused(starts):
     with pytest.raises(InputError, match="nothing could be decided"):

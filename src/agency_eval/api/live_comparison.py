@@ -77,6 +77,7 @@ class LiveComparison(Comparison):
         self._places = Places(sides.b.executor.capacity)
         self._progress, self._next_findings_at = CompareProgress(len(sides.inputs)), 0.0
         self._done: list[MeasuredInput] = []
+        self._inputs_in_findings = 0
         self._has_gaps = False
         self._stopped: str | None = None
         self._measuring = asyncio.Lock()
@@ -99,7 +100,10 @@ class LiveComparison(Comparison):
                 name_what_may_be_sent(self.settings.show)
             with advising_to_resume(self.sides.run_id):
                 try:
-                    await self._compare_all()
+                    async with task_group() as group:
+                        catching_up = group.create_task(self._keep_findings_fresh())
+                        await self._compare_all()
+                        catching_up.cancel()
                 except asyncio.CancelledError:
                     self._stopped = "interrupted"
                     raise
@@ -276,12 +280,20 @@ class LiveComparison(Comparison):
             user_cost_usd=sum(users) if users else None,
         )
 
+    async def _keep_findings_fresh(self) -> None:
+        """Report the inputs that ended too soon after the last findings, if no more end."""
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_FINDINGS)
+            if len(self._done) > self._inputs_in_findings:
+                self._report()
+
     def _report(self) -> None:
         if not (self.on_update or self.bar):
             return
         progress, started = self._progress, time.monotonic()
         progress.done, progress.cost_usd = len(self._done), self._budget.spent
-        if progress.done and started >= self._next_findings_at:
+        if progress.done > self._inputs_in_findings and started >= self._next_findings_at:
+            self._inputs_in_findings = progress.done
             # These are looks along the way, which only the test of --stop-early allows for.
             rules = msgspec.structs.replace(
                 self.rules, fail_if=None, looks="until stopped", watches_passed=True
