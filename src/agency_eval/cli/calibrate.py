@@ -4,8 +4,9 @@ import click
 
 from agency_eval.api.calibrate import calibrate
 from agency_eval.cli import options
+from agency_eval.cli.exit_codes import exit_code
 from agency_eval.cli.help import command_named
-from agency_eval.cli.results import exit_code, run_command
+from agency_eval.cli.results import run_command
 
 
 @command_named("calibrate", "labels.jsonl --judge openai:gpt-6-luna")

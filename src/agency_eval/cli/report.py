@@ -6,9 +6,9 @@ import click
 from agency_eval.api.report import check_report_path, folder_of, result_in, write_report
 from agency_eval.api.result_paths import check_result_path
 from agency_eval.cli import options
+from agency_eval.cli.exit_codes import gate_exit_code
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
-from agency_eval.cli.results import gate_exit_code
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_json
 from agency_eval.reports.summaries import summarise

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from agency_eval.analysis.decision import Gate
 from agency_eval.api.driver import Job, drive, plan_of, size_of
 from agency_eval.api.report import check_report_path, report
 from agency_eval.cli.output import progress_bar, say
@@ -40,25 +39,6 @@ def run_command(
         result = drive(job)
     _present(job, result, reports, had_out, rows_shown)
     return result
-
-
-def exit_code(passed: bool | None, stopped: str | None, judge_failures: Sequence[str]) -> int:
-    """Choose the exit code. A gate that passed or failed has allowed for the judge's failures."""
-    if stopped:
-        notice(f"Error: {stopped}")
-        return 3
-    if judge_failures and passed is None:
-        notice(
-            f"Error: the judge failed on {len(judge_failures):,}: {judge_failures[0]}. "
-            "If the cause has passed, the same command asks again for only those."
-        )
-        return 3
-    return 1 if passed is False else 0
-
-
-def gate_exit_code(gate: Gate | None) -> int:
-    """Choose the exit code of a gate by itself."""
-    return 0 if gate is None or gate.passed else 3 if gate.could_not_tell else 1
 
 
 def _present(
