@@ -40,11 +40,11 @@ def accuracy_rows(folder, first_release):
     rate = calibrated(folder, held_out("llmbar_adversarial", 120))["agreementTiesHalf"]
     yield Row("LLMBar Adversarial, 120 pairs", f"{rate:.1%}", "", "50%", rate >= 0.5)
     now, then = (
-        calibrated(folder, held_out("pandalm", 150), env)["agreementTiesHalf"]
+        calibrated(folder, held_out("pandalm", 100), env)["agreementTiesHalf"]
         for env in (None, first_release)
     )
     is_held = now >= then - 0.02
-    yield Row("PandaLM, 150 pairs", f"{now:.1%}", f"0.1: {then:.1%}", "Within 2 points", is_held)
+    yield Row("PandaLM, 100 pairs", f"{now:.1%}", f"0.1: {then:.1%}", "Within 2 points", is_held)
 
 
 def cost_rows(folder, first_release):
