@@ -97,7 +97,7 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_files(server, strea
     ],
     ids=lambda args: f"{args[0]} {args[-1]}",
 )
-def test_input_past_a_limit_is_refused_in_little_memory(cli, args):
+def test_input_past_a_limit_is_refused_in_little_memory(cli, server, args):
     for name in ("huge.jsonl", "huge.eval.json", "huge.csv"):
         os.truncate(write(name, ""), 2**32)
     write("bomb.yaml", BOMB)
