@@ -4,8 +4,8 @@ import click
 
 from agency_eval.api.compare import compare
 from agency_eval.cli import options
+from agency_eval.cli.exit_codes import verdict_exit_code
 from agency_eval.cli.help import command_named
-from agency_eval.cli.judge import verdict_exit_code
 from agency_eval.cli.results import run_command
 
 

@@ -6,7 +6,7 @@ import click
 
 from agency_eval.api.judge import judge
 from agency_eval.cli import options
-from agency_eval.cli.exit_codes import exit_code
+from agency_eval.cli.exit_codes import verdict_exit_code
 from agency_eval.cli.help import command_named
 from agency_eval.cli.results import run_command
 from agency_eval.results.verdicts import SuiteVerdict
@@ -36,17 +36,6 @@ def command(a: str, b: str, **flags: Any) -> int:
     flags["out"] = flags["out"] or f"{_stem(a)}.vs.{_stem(b)}.verdict.json"
     verdict = run_command(judge, [a, b], flags)
     return verdict_exit_code(verdict) if isinstance(verdict, SuiteVerdict) else 0
-
-
-def verdict_exit_code(verdict: SuiteVerdict) -> int:
-    """Choose the exit code of a suite's verdict, by its gate if it has one."""
-    failures = [e.detail or "" for e in verdict.not_counted if e.reason == "judge failed"]
-    trials = (trial for item in verdict.measurements or () for trial in (*item.a, *item.b))
-    failures += [r.detail for trial in trials for r in trial.checks if r.status == "unjudged"]
-    gate = verdict.gate
-    if gate and gate.could_not_tell:
-        return exit_code(None, verdict.stopped, failures) or 3
-    return exit_code(gate.passed if gate else None, verdict.stopped, failures)
 
 
 def _stem(path: str) -> str:
