@@ -151,7 +151,7 @@ def _shown(row: LabelRow, side: int, show: Show) -> Shown:
         return shown_with_log(response, row.logs[side])
     # In a row of label mode's, a response that looks like messages is still only a response.
     if row.position is None and are_messages(messages := structure_in(response)):
-        from agency_eval.runs.importing.from_chat import from_chat
+        from agency_eval.imports.from_chat import from_chat
 
         return shown_of(from_chat(row.place, messages, {}).transcript(), show)
     return Shown(response)

@@ -1,1 +1,1 @@
-"""Executing trials, here or on a cluster; importing them; and the run directory."""
+"""Executing trials, here or on a cluster, and the run directory."""

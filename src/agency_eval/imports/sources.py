@@ -12,15 +12,15 @@ from agency_eval.core.files import StrPath, read_start
 from agency_eval.core.folders import holds_runs
 from agency_eval.core.messages import listed, notice
 from agency_eval.core.tables import DOCUMENT_SUFFIXES, ROW_SUFFIXES, read_rows, rows_in
-from agency_eval.runs.importing.from_inspect import from_inspect
-from agency_eval.runs.importing.from_otlp import from_otlp
-from agency_eval.runs.importing.from_promptfoo import (
+from agency_eval.imports.from_inspect import from_inspect
+from agency_eval.imports.from_otlp import from_otlp
+from agency_eval.imports.from_promptfoo import (
     from_promptfoo,
     is_promptfoo_result,
     promptfoo_results,
 )
-from agency_eval.runs.importing.from_rows import from_rows, result_roles
-from agency_eval.runs.importing.imported import Imported
+from agency_eval.imports.from_rows import from_rows, result_roles
+from agency_eval.imports.imported import Imported
 
 _OTLP_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"(resourceSpans|batches)"')
 _INSPECT_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"')

@@ -9,9 +9,9 @@ from msgspec import UNSET
 from agency_eval.core import json_text
 from agency_eval.core.columns import field_at
 from agency_eval.core.files import StrPath
+from agency_eval.imports.from_rows import add_score
+from agency_eval.imports.imported import Imported
 from agency_eval.records import fields
-from agency_eval.runs.importing.from_rows import add_score
-from agency_eval.runs.importing.imported import Imported
 from agency_eval.suites.inputs import digest, parse_tags
 
 _FAILED_ASSERTION = 1

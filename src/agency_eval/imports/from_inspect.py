@@ -14,10 +14,10 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.limits import MAX_FILE_BYTES, MEGABYTE
 from agency_eval.core.messages import one_line, warn
+from agency_eval.imports.from_chat import from_chat
+from agency_eval.imports.from_rows import add_score, add_tokens
+from agency_eval.imports.imported import Imported
 from agency_eval.records import fields
-from agency_eval.runs.importing.from_chat import from_chat
-from agency_eval.runs.importing.from_rows import add_score, add_tokens
-from agency_eval.runs.importing.imported import Imported
 from agency_eval.suites.inputs import parse_tags
 
 _NOT_A_NUMBER = re.compile(rb'(?<!\\)": ?(NaN|-?Infinity)(?=\s*[,}])')

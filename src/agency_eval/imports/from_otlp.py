@@ -10,8 +10,8 @@ from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import structure_in
 from agency_eval.core.limits import MAX_NESTING
 from agency_eval.core.messages import counted, warn
+from agency_eval.imports.imported import Imported, turn_event
 from agency_eval.records import fields
-from agency_eval.runs.importing.imported import Imported, turn_event
 from agency_eval.traces.repeats import Repeats, Report
 from agency_eval.traces.scope import TOP_THREAD
 from agency_eval.traces.spans.conventions import Span, llm_fields

@@ -15,16 +15,16 @@ from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, field_at, m
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import warn
 from agency_eval.core.secrets import without_anything_like_a_key
-from agency_eval.records import fields
-from agency_eval.records.messages import REDACTED, Returned, are_messages, has_failed, read_call
-from agency_eval.runs.importing.from_chat import (
+from agency_eval.imports.from_chat import (
     CHAT_FIELDS,
     chat_in,
     from_chat,
     service_failure,
     tool_events,
 )
-from agency_eval.runs.importing.imported import Imported
+from agency_eval.imports.imported import Imported
+from agency_eval.records import fields
+from agency_eval.records.messages import REDACTED, Returned, are_messages, has_failed, read_call
 from agency_eval.suites.inputs import parse_tags
 
 _NAMES = USUAL_NAMES | {"response": f"{USUAL_NAMES['response']} answer outputs"}

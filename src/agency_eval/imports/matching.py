@@ -12,7 +12,7 @@ from agency_eval.checks.scores import score_measure
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.limits import MAX_TRIALS
-from agency_eval.runs.importing.imported import Imported
+from agency_eval.imports.imported import Imported
 from agency_eval.suites.inputs import DerivedIds, Input, as_meant, digest, script_of
 
 
