@@ -23,11 +23,17 @@ def summarise(events: list[tuple[int, EventData]]) -> list[dict[str, Any]]:
     return [_entry(key, groups[key]) for key in sorted(groups, key=json_text.javascript_key_order)]
 
 
-def _entry(interrupt_id: str, group: list[tuple[int, EventData]]) -> dict[str, Any]:
+def _details(group: list[tuple[int, EventData]]) -> dict[str, Any]:
+    """Return the first description of the interrupt that its events give."""
     payloads = (json_text.decode(data.interrupt) for _, data in group)
     details = next((payload for payload in payloads if isinstance(payload, dict)), {})
     json_text.check_nesting(details)
-    thrown = [t_ms for t_ms, data in group if data.type == "interruptThrown"]
+    return details
+
+
+def _entry(interrupt_id: str, group: list[tuple[int, EventData]]) -> dict[str, Any]:
+    details = _details(group)
+    thrown_at = next((t_ms for t_ms, data in group if data.type == "interruptThrown"), None)
     endings = [(t_ms, data) for t_ms, data in group if data.type == "interruptResolved"]
     resolved_at, ending = endings[-1] if endings else (None, None)
     return {
@@ -37,6 +43,6 @@ def _entry(interrupt_id: str, group: list[tuple[int, EventData]]) -> dict[str, A
         "data": details.get("data"),
         "outcome": ending.outcome if ending and ending.outcome in _OUTCOMES else "unresolved",
         "resolvedBy": ending.resolved_by if ending and ending.resolved_by in _RESOLVERS else None,
-        "thrownAtMs": thrown[0] if thrown else None,
+        "thrownAtMs": thrown_at,
         "resolvedAtMs": resolved_at,
     }

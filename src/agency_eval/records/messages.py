@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.content import Content, Named, Text, text_of
 from agency_eval.core.messages import one_line, warn
 from agency_eval.records.fields import member
 
@@ -24,10 +25,15 @@ _RESULTS = ("toolResult", "functionResponse", "function_response")
 
 
 class Said(msgspec.Struct):
-    """A text of the user, the assistant or the system. It is None if it was redacted."""
+    """What the user, the assistant or the system said."""
 
     role: str
-    text: str | None
+    parts: Content | None
+    """None if it was redacted."""
+
+    @property
+    def text(self) -> str | None:
+        return None if self.parts is None else text_of(self.parts)
 
 
 class Called(msgspec.Struct):
@@ -71,48 +77,63 @@ def _role(message: Any) -> str | None:
 def read_messages(messages: list[Any]) -> list[Entry]:
     """List what was said, called and returned, in order. Thinking is left out.
 
-    A part that can't be read stands as a mark in the text, with a warning.
+    A part that can't be read is only named, with a warning.
     """
     entries: list[Entry] = []
     for message in messages:
         start = len(entries)
         for entry in _entries(message):
             last = entries[-1] if len(entries) > start else None
-            if isinstance(entry, Said) and isinstance(last, Said) and last.text and entry.text:
-                last.text += entry.text
+            if isinstance(entry, Said) and isinstance(last, Said) and last.parts and entry.parts:
+                last.parts += entry.parts
             else:
                 entries.append(entry)
     return entries
 
 
 def _entries(message: Any) -> Iterator[Entry]:
-    if not (role := _role(message)):
+    role = _role(message)
+    if not role:
         yield from _part("assistant", message)
         return
-    message = message["data"] if isinstance(message.get("data"), dict) else message  # LangChain's.
+    if isinstance(message.get("data"), dict):  # LangChain wraps each message.
+        message = message["data"]
     content = _first(message, "content", "parts", "value")
+    parts = _as_list(content)
     if role == "function_call":
         yield read_call(json_text.structure_in(content))
-        return
-    if role in ("tool", "function") and not any(
-        map(_is_a_result, content if isinstance(content, list) else ())
-    ):
+    elif role in ("tool", "function") and not _holds_results(content):
         error = message.get("error")
         content = member(error, "message") or error or _flattened(content)
         yield Returned(_id(message), _name(message), content, has_failed(message))
-        return
-    for part in content if isinstance(content, list) else [content] * (content is not None):
-        yield from _part(role, part)
-    if isinstance(refusal := message.get("refusal"), str) and refusal:
-        yield Said(role, refusal)
+    else:
+        for part in parts:
+            yield from _part(role, part)
+        yield from _beside_the_content(role, message)
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _holds_results(content: Any) -> bool:
+    return isinstance(content, list) and any(map(_is_a_result, content))
+
+
+def _beside_the_content(role: str, message: dict[str, Any]) -> Iterator[Entry]:
+    """Yield the refusal and the calls, which OpenAI's chat has in fields of their own."""
+    refusal = message.get("refusal")
+    if isinstance(refusal, str) and refusal:
+        yield Said(role, [Text(refusal)])
     calls = message.get("tool_calls") or [message.get("function_call")]
-    yield from (read_call(call) for call in (calls if isinstance(calls, list) else [calls]) if call)
+    yield from (read_call(call) for call in _as_list(calls) if call)
 
 
 def _part(role: str, part: Any) -> Iterator[Entry]:
     if not isinstance(part, dict):
-        if text := json_text.as_text(part):
-            yield Said(role, None if text.strip() == REDACTED else text)
+        yield from _text_part(role, json_text.as_text(part))
         return
     kind = _kind(part)
     body = part if "type" in part else part.get(kind)
@@ -124,15 +145,33 @@ def _part(role: str, part: Any) -> Iterator[Entry]:
         content = _flattened(_first(body, "content", "output", "response", "result"))
         yield Returned(_id(body), _name(body), content, has_failed(body) or has_failed(content))
     elif kind in _CALLS or kind.endswith(("_call", "tool_use")):
-        yield (call := read_call(body, kind.removesuffix("_call")))
-        # The service ran these itself, so the item has the outcome too.
-        is_hosted = kind.endswith("_call") and "call_id" not in part and kind not in _CALLS
-        if is_hosted and (part.get("status") or "output" in part):
-            outcome = _first(part, "error", "output", "results", "outputs", "status")
-            yield Returned(call.id, call.name, outcome, has_failed(part))
+        yield from _call_part(kind, part, body)
     else:
-        warn(f"a part of the kind {one_line(kind, 40)!r} can't be read, and stands as a mark.")
-        yield Said(role if role != "assistant" or "id" not in part else "system", f"[{kind}]")
+        yield _named_part(role, kind, part)
+
+
+def _text_part(role: str, text: str) -> Iterator[Said]:
+    if text.strip() == REDACTED:
+        yield Said(role, None)
+    elif text:
+        yield Said(role, [Text(text)])
+
+
+def _call_part(kind: str, part: dict[str, Any], body: Any) -> Iterator[Entry]:
+    """Yield a call, and also its result if the service ran the tool itself."""
+    call = read_call(body, kind.removesuffix("_call"))
+    yield call
+    is_hosted = kind.endswith("_call") and "call_id" not in part and kind not in _CALLS
+    if is_hosted and (part.get("status") or "output" in part):
+        result = _first(part, "error", "output", "results", "outputs", "status")
+        yield Returned(call.id, call.name, result, has_failed(part))
+
+
+def _named_part(role: str, kind: str, part: dict[str, Any]) -> Said:
+    warn(f"a part of the kind {one_line(kind, 40)!r} can't be read, and stands as a mark.")
+    if role == "assistant" and "id" in part:  # An item of the Responses API, and so no answer.
+        role = "system"
+    return Said(role, [Named(kind)])
 
 
 def _kind(part: dict[str, Any]) -> str:
@@ -189,13 +228,8 @@ def _id(item: Any) -> str | None:
 
 
 def _name(item: Any) -> str | None:
-    return (
-        found
-        if isinstance(
-            found := _first(item, "name", "function", "tool", "tool_name", "toolName"), str
-        )
-        else None
-    )
+    found = _first(item, "name", "function", "tool", "tool_name", "toolName")
+    return found if isinstance(found, str) else None
 
 
 def _first(item: Any, *keys: str) -> Any:

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.core import json_text
-from agency_eval.core.json_text import value_text
+from agency_eval.core.content import Content, content_of, text_of
 from agency_eval.records import fields
-from agency_eval.records.record import StatelogEvalRecord
+from agency_eval.records.record import RecordEvent, StatelogEvalRecord
 from agency_eval.traces.events import CALL_DETAILS, NULL, Event
 
 _ROLES = {"evalValueRecorded": "user", "evalOutputRecorded": "assistant"}
@@ -47,11 +47,16 @@ class Turn(msgspec.Struct, kw_only=True):
     """One message of a conversation."""
 
     role: str
-    content: str
+    parts: Content
     given: bool = False
     """Whether the input gave it as said before the trial."""
     start_ms: float = 0
     end_ms: float = 0
+
+    @property
+    def content(self) -> str:
+        """The parts as plain text."""
+        return text_of(self.parts)
 
 
 Step = ToolCall | LlmCall | Turn
@@ -74,9 +79,10 @@ def may_have_marked_turns(record: StatelogEvalRecord) -> bool:
 
 def read_logged(events: Iterable[Event], record: StatelogEvalRecord) -> Logged:
     """Read the steps and the changed files. Raises ValueError if the log holds another trace."""
-    reader, start, trace_id = _LogReader(may_have_marked_turns(record)), None, record.trace_id
+    reader = _LogReader(reads_marks=may_have_marked_turns(record))
+    start = None
     for event in events:
-        if event.trace_id != trace_id:
+        if event.trace_id != record.trace_id:
             raise ValueError("the log holds another trace")
         start = start or event.data.timestamp
         reader.add(event, round((event.data.timestamp - start).total_seconds() * 1000))
@@ -85,42 +91,56 @@ def read_logged(events: Iterable[Event], record: StatelogEvalRecord) -> Logged:
 
 def steps_in_record(record: StatelogEvalRecord) -> list[Step]:
     """Rebuild the steps from a record, which has only previews, and no tool requests."""
-    ends = {e.get("spanId"): e for e in record.events if e.get("kind") == "tool_end"}
-    steps: list[Step] = []
-    calls: _BySpan = {}
-    for event in record.events:
-        at = event.get("tMs", 0)
-        if event.get("kind") == "llm":
-            steps.append(
-                LlmCall(
-                    model=event.get("model") or "",
-                    tokens_in=event.get("tokensIn"),
-                    tokens_out=event.get("tokensOut"),
-                    start_ms=max(0, at - (event.get("durationMs") or 0)),
-                    end_ms=at,
-                )
-            )
-        elif event.get("kind") == "tool_start":
-            preview = event.get("argsPreview", "")
-            call = ToolCall(
-                name=event.get("tool", ""),
-                args=UNSET if preview.endswith("…") else json_text.parsed(preview),
-                args_preview=preview,
-                state="unfinished",
-                start_ms=at,
-                end_ms=at,
-            )
-            if event.get("spanId") and (end := ends.get(event["spanId"])):
-                _finish(call, end.get("tMs", at), end.get("outputPreview"), end.get("error"))
-            steps.append(call)
-            calls[event.get("spanId")] = call, event.get("sameAs")
-    _mark_repeats(calls)
     turns = [_turn(turn.role, turn.content, turn.t_ms, turn.given) for turn in record.turns or ()]
     # Within a millisecond, the record can't say which came first.
-    asked, said = ([turn for turn in turns if (turn.role == "user") == x] for x in (True, False))
-    ordered = _in_order([*asked, *steps, *said])
-    remaining = iter(turns)
-    return [next(remaining) if isinstance(step, Turn) else step for step in ordered]
+    users_turns = [turn for turn in turns if turn.role == "user"]
+    agents_turns = [turn for turn in turns if turn.role != "user"]
+    ordered = _in_order([*users_turns, *_calls_in_record(record), *agents_turns])
+    as_recorded = iter(turns)
+    return [next(as_recorded) if isinstance(step, Turn) else step for step in ordered]
+
+
+def _calls_in_record(record: StatelogEvalRecord) -> list[Step]:
+    ends = {e.get("spanId"): e for e in record.events if e.get("kind") == "tool_end"}
+    steps: list[Step] = []
+    by_span: _BySpan = {}
+    for event in record.events:
+        if event.get("kind") == "llm":
+            steps.append(_recorded_llm_call(event))
+        elif event.get("kind") == "tool_start":
+            span_id = event.get("spanId")
+            call = _recorded_tool_call(event, ends.get(span_id) if span_id else None)
+            steps.append(call)
+            by_span[span_id] = call, event.get("sameAs")
+    _mark_repeats(by_span)
+    return steps
+
+
+def _recorded_llm_call(event: RecordEvent) -> LlmCall:
+    at = event.get("tMs", 0)
+    return LlmCall(
+        model=event.get("model") or "",
+        tokens_in=event.get("tokensIn"),
+        tokens_out=event.get("tokensOut"),
+        start_ms=max(0, at - (event.get("durationMs") or 0)),
+        end_ms=at,
+    )
+
+
+def _recorded_tool_call(start: RecordEvent, end: RecordEvent | None) -> ToolCall:
+    at = start.get("tMs", 0)
+    preview = start.get("argsPreview", "")
+    call = ToolCall(
+        name=start.get("tool", ""),
+        args=UNSET if preview.endswith("…") else json_text.parsed(preview),
+        args_preview=preview,
+        state="unfinished",
+        start_ms=at,
+        end_ms=at,
+    )
+    if end:
+        _finish(call, end.get("tMs", at), end.get("outputPreview"), end.get("error"))
+    return call
 
 
 class _LogReader:
@@ -149,17 +169,13 @@ class _LogReader:
             call = call or self._start(data.tool_name, data.args, at)
             _finish(call, at, json_text.decode(data.output), None)
         elif data.type == "error" and data.error_type == "toolError":
-            if call := self._running.pop(event.span_id, None):
-                _finish(call, at, None, fields.text(data.message) or "")
+            self._fail(event, at)
         elif data.type == "promptCompletion":
             self._add_completion(event, at)
         elif data.type == CALL_DETAILS:
             self._add_requests(event, at)
         elif data.type == "turn" or data.type in self._roles:
-            role = _ROLES.get(data.type) or fields.text(data.role) or "user"
-            turn = _turn(role, value_text(json_text.decode(data.value)), at, bool(data.given))
-            self.steps.append(turn)
-            self._marks += [turn] * (data.type in _ROLES)
+            self._add_turn(event, at)
         elif data.type == "trialEnd":
             self.changes = data.changed_files
 
@@ -167,6 +183,18 @@ class _LogReader:
         call = _new_call(name, json_text.decode(args), "unfinished", at)
         self.steps.append(call)
         return call
+
+    def _fail(self, event: Event, at: int) -> None:
+        if call := self._running.pop(event.span_id, None):
+            _finish(call, at, None, fields.text(event.data.message) or "")
+
+    def _add_turn(self, event: Event, at: int) -> None:
+        data = event.data
+        role = _ROLES.get(data.type) or fields.text(data.role) or "user"
+        turn = _turn(role, json_text.decode(data.value), at, bool(data.given))
+        self.steps.append(turn)
+        if data.type in _ROLES:
+            self._marks.append(turn)
 
     def _add_completion(self, event: Event, at: int) -> None:
         data = event.data
@@ -189,8 +217,8 @@ class _LogReader:
             self.steps.append(_new_call(name, args, "requested", at))
 
 
-def _turn(role: str, content: str, at: float, given: bool) -> Turn:
-    return Turn(role=role, content=content, given=given, start_ms=at, end_ms=at)
+def _turn(role: str, value: Any, at: float, given: bool) -> Turn:
+    return Turn(role=role, parts=content_of(value), given=given, start_ms=at, end_ms=at)
 
 
 def _in_order(steps: list[Step]) -> list[Step]:
@@ -228,18 +256,20 @@ def _without_answered_requests(steps: list[Step]) -> list[Step]:
     unpaired = {n: step for n, step in enumerate(steps) if isinstance(step, ToolCall)}
     if len({call.state == "requested" for call in unpaired.values()}) < 2:
         return steps
-    keys: list[Callable[[ToolCall], Hashable]] = [
-        lambda call: (call.name, json_text.encode(call.args)),
-        lambda call: call.name,
-    ]
-    answered = set()
-    for key in keys:
-        runs: dict[Hashable, list[int]] = {}
-        for index, call in unpaired.items():
-            if call.state != "requested":
-                runs.setdefault(key(call), []).append(index)
-        for index, call in list(unpaired.items()):
-            if call.state == "requested" and (partners := runs.get(key(call))):
-                answered.add(index)
-                del unpaired[index], unpaired[partners.pop()]
+    answered = _pair_off(unpaired, lambda call: (call.name, json_text.encode(call.args)))
+    answered |= _pair_off(unpaired, lambda call: call.name)
     return [step for index, step in enumerate(steps) if index not in answered]
+
+
+def _pair_off(calls: dict[int, ToolCall], key: Callable[[ToolCall], Hashable]) -> set[int]:
+    """Remove from `calls` each request with a run of its key, and return the requests' places."""
+    runs: dict[Hashable, list[int]] = {}
+    for index, call in calls.items():
+        if call.state != "requested":
+            runs.setdefault(key(call), []).append(index)
+    answered = set()
+    for index, call in list(calls.items()):
+        if call.state == "requested" and (partners := runs.get(key(call))):
+            answered.add(index)
+            del calls[index], calls[partners.pop()]
+    return answered
