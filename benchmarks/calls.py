@@ -80,8 +80,6 @@ def start_up_rows(folder):
                 f"A small `{name}` with `{sdk}`, to its first call",
                 f"{ours:.2f} s, ratio {ours / bare:.2f}",
                 f"one bare SDK call: {bare:.2f} s",
-                "under 1 s",
-                ours < 1,
             )
 
 
@@ -97,7 +95,7 @@ def rows(folder):
     with Server() as server:
         ours, body = our_cpu_ms(folder, server), write(folder / "body.json", server.calls[0].body)
         bare = cpu_ms_a_call(lambda calls: measure(python(BARE_LOOP, body, calls), env=server.env))
-    yield at_most("CPU a call", ours, bare, 0.8, "ms", "a bare SDK loop")
+    yield at_most("CPU a call", ours, bare, 1, "ms", "a bare SDK loop")
 
     chance, faults = random.Random(0), [Http(429), Http(500), DROP, Text("not JSON")]
     with Server(

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "openpyxl", "trustme"]
+TOOLS = ["pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "trustme"]
 CONTRACT = [f"tests/models/test_{name}.py" for name in ("providers", "services", "connection")]
 # Between them these reach every library, and they are quick.
 OTHERS = [
@@ -44,8 +44,7 @@ def main(environment):
     install_floors("cluster", "otel", "vertex")
     install("--no-deps", ".")
     install("--constraint", "constraints.txt", *TOOLS)
-    # Old SDKs import all of their types from their clients' own modules.
-    test("--numprocesses", "auto", "-k", "not bedrock and not loads_little", *CONTRACT, *OTHERS)
+    test("--numprocesses", "auto", "-k", "not bedrock", *CONTRACT, *OTHERS)
     install_floors("bedrock")  # It needs a later `anthropic` than the rest does.
     test("-k", "bedrock", *CONTRACT)
 

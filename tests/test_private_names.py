@@ -1,5 +1,6 @@
 """What the source assumes of other libraries' private names, which may go in any release."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -17,6 +18,39 @@ def test_every_private_name_in_use_is_tested_here():
     ours = re.findall(r"(?:self\.|def |^ *)(_[a-z]\w*)", source, re.M)
     reached = r"""(?:[\w)\]]\.|attr\([\w.]+, ["']|vars\([\w.]+\)\[["'])(_[a-z]\w*)"""
     assert set(re.findall(reached, source)) - set(ours) <= TESTED | DOCUMENTED
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def private_names_reached(node):
+    """List the private names that one node of a syntax tree takes from something else."""
+    match node:
+        case ast.Attribute(value=ast.Name("self")):
+            names = []
+        case ast.Attribute(attr=name):
+            names = [name]
+        case ast.Import(aliases):
+            names = [alias.name for alias in aliases]
+        case ast.ImportFrom(module, aliases):
+            names = [module or "", *(alias.name for alias in aliases)]
+        case ast.Call(ast.Name("getattr" | "setattr" | "hasattr"), [_, ast.Constant(name), *_]):
+            names = [name]
+        case ast.Call(ast.Attribute(attr="import_module"), [ast.Constant(name), *_]):
+            names = [name]
+        case _:
+            names = []
+    return [name for name in names if any(map(is_private, name.split(".")))]
+
+
+def test_the_code_that_calls_models_uses_no_private_name_at_all():
+    """The SDKs have no upper bound, so nothing is excepted."""
+    paths = list((ROOT / "src/agency_eval/models").rglob("*.py"))
+    assert paths
+    for path in paths:
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        assert [name for node in nodes for name in private_names_reached(node)] == [], path
 
 
 def test_atexit_can_forget_its_handlers_and_run_them():

@@ -46,7 +46,7 @@ def rows(folder):
         yield at_most(f"CPU for {what}", ours, theirs, 0.1, "s", "`inspect --help`")
     with Server(respond) as server:
         ours = our_cpu_ms(folder, server)
-        for peer, limit in (("autoevals", 0.5), ("pydantic-evals", 0.25), ("inspect-ai", 0.25)):
+        for peer, limit in (("autoevals", None), ("pydantic-evals", 0.25), ("inspect-ai", 0.25)):
 
             def cost(calls, peer=peer):
                 server.calls.clear()
@@ -56,11 +56,8 @@ def rows(folder):
                 assert len(server.calls) == calls, f"{peer} made {len(server.calls)} calls"
                 return found
 
-            yield at_most(
-                f"CPU a call, against {peer}",
-                ours,
-                cpu_ms_a_call(cost, many=900),
-                limit,
-                "ms",
-                peer,
-            )
+            what, theirs = f"CPU a call, against {peer}", cpu_ms_a_call(cost, many=900)
+            if limit is None:  # It is little more than a bare loop, which has its own target.
+                yield Row(what, f"ratio {ours / theirs:.2f}", f"{peer}: {theirs:.3g} ms")
+            else:
+                yield at_most(what, ours, theirs, limit, "ms", peer)

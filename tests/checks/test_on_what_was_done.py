@@ -75,6 +75,7 @@ def test_checks_on_files(code):
         "check.*",
         "/tests",
         "{docs,tests}/*",
+        "{docs,te{xt,st}s}/*",
     ):
         assert statuses("r", [{"filesUnchanged": pattern}]) == ["passed", "failed", "passed"]
     assert results("r", [{"filesUnchanged": "**/*.py"}])[2].detail == "it changed calc.py (deleted)"

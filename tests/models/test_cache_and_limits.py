@@ -1,4 +1,3 @@
-import gc
 import os
 import random
 import stat
@@ -77,13 +76,6 @@ def test_a_cached_job_loads_no_sdk(server):
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"openai", "pydantic", "aiohttp", "genai_prices", "torch"} & set(loaded)
     assert len(server.calls) == 3
-
-
-def test_a_job_leaves_the_garbage_collector_as_it_was(server):
-    before = gc.get_threshold()
-    compare()
-    assert gc.get_threshold() == before
-    assert gc.isenabled()
 
 
 def test_a_damaged_or_unwritable_cache_costs_a_warning(server, cli, monkeypatch):

@@ -115,19 +115,18 @@ def test_https_to_a_plain_server_stops_the_job(serve, monkeypatch):
 
 
 @pytest.mark.parametrize("sdk", ["openai", "anthropic"])
-def test_a_judge_loads_little_of_its_sdk_and_leaves_the_programs_own_alone(serve, sdk):
-    serve(sdk)
+def test_a_judge_leaves_the_programs_imports_and_garbage_collector_alone(serve, sdk):
+    server = serve(sdk)
     record("a.json", "bad")
     record("b.json", "good")
-    script = f"""
-import sys, agency_eval
-def modules(): return sum("{sdk}." in name for name in sys.modules)
+    script = """
+import gc, sys, agency_eval
+changes = []
+for name in ("freeze", "set_threshold"):
+    setattr(gc, name, lambda *_: changes.append(sys._getframe(1).f_globals["__name__"]))
 assert agency_eval.judge("a.json", "b.json", goal="g").winner == "B"
-assert "{sdk}" not in sys.modules
-ours = modules()
-import {sdk}
-assert {sdk}.APIError.__module__ == "{sdk}"
-assert agency_eval.judge("a.json", "b.json", goal="h").winner == "B"
-print(ours / (modules() - ours))
+changes += [finder.__module__ for finder in sys.meta_path]
+print([name for name in changes if "agency_eval" in name])
 """
-    assert float(subprocess.check_output([sys.executable, "-c", script])) < 0.5
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+    assert "stainless" not in str(server.calls[0].headers).lower()

@@ -1,6 +1,7 @@
 """Suites with other names for their fields, in spreadsheets, and from runs."""
 
 import unicodedata
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -162,6 +163,19 @@ def test_an_id_that_was_made_from_the_exact_text_still_pairs(model):
         run_id="new",
     )
     assert judge("old", "new", judge=model).complete
+
+
+def test_a_workbook_that_understates_its_size_keeps_its_formats():
+    book = openpyxl.Workbook()
+    for row in (["task", "expected"], [], ["t", 7], ["u"]):
+        book.active.append(row)
+    book.active["B3"].number_format = "000"
+    book.save("whole.xlsx")
+    with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile("s.xlsx", "w") as changed:
+        for name in whole.namelist():
+            changed.writestr(name, whole.read(name).replace(b'ref="A1:B4"', b'ref="A1"'))
+    assert [item.task for item in load_suite("s.xlsx")] == ["t", "u"]
+    assert load_suite("s.xlsx")[0].expected == "007"
 
 
 def test_a_workbook_is_read_as_it_is_shown():

@@ -18,7 +18,7 @@ _OUTPUT_KEPT = 2000
 _NOT_FOUND = 127
 
 
-class Outcome(msgspec.Struct, rename="camel"):
+class KeptResult(msgspec.Struct, rename="camel"):
     """What a check found in the files that a trial left."""
 
     files_digest: str | None
@@ -27,30 +27,33 @@ class Outcome(msgspec.Struct, rename="camel"):
 
 def command(wanted: str | Command, subject: Subject) -> str | None:
     """Return what the command made of this trial. It is run only if the check is trusted."""
-    wanted, left = Command(wanted) if isinstance(wanted, str) else wanted, subject.left_files()
-    key, outcomes = json_text.encode(wanted).decode(), kept_outcomes(left)
+    if isinstance(wanted, str):
+        wanted = Command(wanted)
+    left = subject.left_files()
+    key = json_text.encode(wanted).decode()
+    results = kept_results(left)
     if not subject.is_trusted:
-        if key not in outcomes:
+        if key not in results:
             raise MissingData("a command that only a run names is not run; pass --inputs SUITE")
-        return outcomes[key].problem
+        return results[key].problem
     digest = folder_digest(Path(wanted.files)) if wanted.files else None
-    if key not in outcomes or outcomes[key].files_digest != digest:
-        outcomes[key] = Outcome(digest, _run(wanted, left))
-        keep_outcomes(left, outcomes)
-    return outcomes[key].problem
+    if key not in results or results[key].files_digest != digest:
+        results[key] = KeptResult(digest, _run(wanted, left))
+        keep_results(left, results)
+    return results[key].problem
 
 
-def kept_outcomes(left: LeftFiles) -> dict[str, Outcome]:
+def kept_results(left: LeftFiles) -> dict[str, KeptResult]:
     """Read what is kept of a trial's checks on files, by each check's value as JSON."""
     try:
-        return read_json(left.command_results, dict[str, Outcome], "commands' results")
+        return read_json(left.command_results, dict[str, KeptResult], "commands' results")
     except InputError:
         return {}
 
 
-def keep_outcomes(left: LeftFiles, outcomes: dict[str, Outcome]) -> None:
+def keep_results(left: LeftFiles, results: dict[str, KeptResult]) -> None:
     with contextlib.suppress(InputError, OSError):  # The run may be read-only.
-        write_atomic(left.command_results, json_text.encode(outcomes, indent=2))
+        write_atomic(left.command_results, json_text.encode(results, indent=2))
 
 
 def _run(wanted: Command, left: LeftFiles) -> str | None:
@@ -81,7 +84,9 @@ def _run(wanted: Command, left: LeftFiles) -> str | None:
         said = without_secrets(output.read().decode(errors="replace")).replace(str(folder), ".")
     # A summary shows only the start, and the last line is the one that names the error.
     *earlier, last = said.strip()[-_OUTPUT_KEPT:].splitlines() or [""]
-    problem = "\n".join([f"{ending}: {last}".removesuffix(": "), *earlier, *[last] * bool(earlier)])
+    problem = f"{ending}: {last}".removesuffix(": ")
+    if earlier:
+        problem = "\n".join([problem, *earlier, last])
     if exit_code == _NOT_FOUND:
         raise MissingData(problem)
     return problem if exit_code else None

@@ -16,11 +16,6 @@ StrPath = str | os.PathLike[str]
 UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
-# Freeing one large block makes glibc keep freed memory. Otherwise it returns each long line's to
-# the system and faults it in again, which is a quarter of the time of reading a large log.
-bytes(4 * MEGABYTE)
-
-
 def _open(path: StrPath, buffering: int = -1) -> BinaryIO:
     try:
         return open(path, "rb", buffering=buffering)

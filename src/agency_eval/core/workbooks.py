@@ -1,61 +1,121 @@
-"""A spreadsheet's sheets as CSV text."""
+"""A spreadsheet's sheets as CSV text.
 
+calamine reads the values, of every kind of workbook. It gives no formats, so openpyxl reads those.
+"""
+
+import contextlib
 import csv
 import io
+import re
+import warnings
 import zipfile
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
-from xml.etree.ElementTree import ParseError
+
+import python_calamine as calamine
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_bytes
 from agency_eval.core.limits import MAX_FILE_BYTES, MAX_SUITE_BYTES, MEGABYTE
-from agency_eval.core.number_formats import formats_by_cell, formatted
 
 _MOST_CELLS = 50_000_000
+_PLAIN_FORMAT = re.compile(r"(?P<whole>0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")
+
+_Rows = list[list[Any]]
 
 
 def sheets_as_csv(path: StrPath) -> Iterator[tuple[str, str]]:
     """Yield the name and the text of each visible sheet."""
-    import python_calamine as calamine
-
-    data = io.BytesIO(read_bytes(path, MAX_SUITE_BYTES))
+    data = read_bytes(path, MAX_SUITE_BYTES)
     try:
-        parts = zipfile.ZipFile(data).infolist() if zipfile.is_zipfile(data) else []
-        if sum(part.file_size for part in parts) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: unpacks to over {MAX_FILE_BYTES // MEGABYTE} MB. Split it.")
-        data.seek(0)
-        can_merge = not str(path).lower().endswith(".ods")
-        workbook = calamine.CalamineWorkbook.from_filelike(data)
-        for about in workbook.sheets_metadata:
-            if about.visible == calamine.SheetVisibleEnum.Visible:
-                sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=can_merge)
-                if sheet.height * sheet.width > _MOST_CELLS:
-                    raise InputError(f"{path}: has over {_MOST_CELLS:,} cells. Split it.")
-                rows, text = sheet.to_python(skip_empty_area=False), io.StringIO()
-                if parts:
-                    _apply_formats(rows, formats_by_cell(zipfile.ZipFile(data), about.name))
-                # A cell that is merged down holds for each of its rows.
-                for (top, column), (bottom, _) in sheet.merged_cell_ranges if can_merge else ():
-                    for row in filter(any, rows[top + 1 : bottom + 1]):
-                        row[column : column + 1] = rows[top][column : column + 1]
-                csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
-                    map(_as_shown, row) for row in rows
-                )
-                yield about.name, text.getvalue()
-    except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
-        raise InputError(
-            f"{path}: not a workbook that can be read: {error}. Save it again."
-        ) from None
+        has_formats = "xl/styles.xml" in _zipped_files(path, data)
+        workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for sheet in workbook.sheets_metadata:
+            if sheet.visible != calamine.SheetVisibleEnum.Visible:
+                continue
+            rows, merged = _read_sheet(path, workbook, sheet.name)
+            if has_formats and any(_is_number(value) for row in rows for value in row):
+                _apply_formats(path, data, sheet.name, rows)
+            _fill_merged_cells(rows, merged)
+            yield sheet.name, _as_csv(rows)
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise _unreadable(path, error) from None
 
 
-def _apply_formats(rows: list[list[Any]], formats: dict[tuple[int, int], str]) -> None:
-    for (row, column), code in formats.items():
-        if row < len(rows) and column < len(rows[row]) and type(rows[row][column]) in (int, float):
-            rows[row][column] = formatted(rows[row][column], code)
+def _unreadable(path: StrPath, error: Exception) -> InputError:
+    return InputError(f"{path}: not a workbook that can be read: {error}. Save it again.")
 
 
-def _as_shown(cell: Any) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+def _zipped_files(path: StrPath, data: bytes) -> list[str]:
+    """List the files within a workbook that is an archive, and refuse one that is too large."""
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return []
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if sum(file.file_size for file in archive.infolist()) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: unpacks to over {MAX_FILE_BYTES // MEGABYTE} MB. Split it.")
+    return archive.namelist()
+
+
+def _read_sheet(
+    path: StrPath, workbook: calamine.CalamineWorkbook, name: str
+) -> tuple[_Rows, list[Any]]:
+    """Return a sheet's values, and the first and last corner of each range that is merged."""
+    can_merge = not str(path).lower().endswith(".ods")
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=can_merge)
+    if sheet.height * sheet.width > _MOST_CELLS:
+        raise InputError(f"{path}: has over {_MOST_CELLS:,} cells. Split it.")
+    merged = sheet.merged_cell_ranges if can_merge else []
+    return sheet.to_python(skip_empty_area=False), list(merged)
+
+
+def _fill_merged_cells(rows: _Rows, merged: list[Any]) -> None:
+    """Repeat a cell that is merged downwards in each of its rows that is not empty."""
+    for (top, column), (bottom, _) in merged:
+        for row in filter(any, rows[top + 1 : bottom + 1]):
+            row[column : column + 1] = rows[top][column : column + 1]
+
+
+def _apply_formats(path: StrPath, data: bytes, sheet: str, rows: _Rows) -> None:
+    """Replace each number of an .xlsx sheet by its text, if its format changes that."""
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They name what it could not save again.
+            workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
+            with contextlib.closing(workbook):
+                cell_rows = workbook[sheet].iter_rows(max_row=len(rows), max_col=len(rows[0]))
+                for row, cells in zip(rows, cell_rows, strict=False):
+                    row[:] = map(_formatted, row, cells)
+    except Exception as error:  # openpyxl has no error of its own for a damaged file.
+        raise _unreadable(path, error) from None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _formatted(value: Any, cell: Any) -> Any:
+    """Write a number with the zeros and the percent sign of its format. No digit is rounded off."""
+    form = _PLAIN_FORMAT.fullmatch(cell.number_format or "") if _is_number(value) else None
+    if form is None:
+        return value
+    exact = Decimal(f"{abs(value):.15g}").scaleb(2 if form["percent"] else 0)
+    whole, _, decimals = f"{exact:f}".partition(".")
+    whole = whole.zfill(len(form["whole"]))
+    decimals = decimals.ljust(len(form["decimals"] or ""), "0")
+    sign = "-" if value < 0 else ""
+    point = "." if decimals else ""
+    return f"{sign}{whole}{point}{decimals}{form['percent']}"
+
+
+def _as_csv(rows: _Rows) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_as_shown, row) for row in rows)
+    return text.getvalue()
+
+
+def _as_shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value:.15g}" if isinstance(value, float) else str(value)

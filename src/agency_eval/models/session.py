@@ -9,7 +9,6 @@ from typing import Any, Generic, Self, TypeVar
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.core.collector import fewer_collections
 from agency_eval.core.errors import AgencyEvalError, InputError
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import without_secrets
@@ -84,7 +83,6 @@ class Session:
         place = f" at {self.abilities.host}" if self.abilities.host else ""
         notice(f"{self._role}: {self.model.name}{place}")
         self._opened = contextlib.AsyncExitStack()
-        self._opened.enter_context(fewer_collections())
         if isinstance(self.model, HostedModel):
             self._opened.push_async_callback(self.model.close)
         if self._uses_cache:

@@ -7,7 +7,6 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.connection import Connection
-from agency_eval.models.hosted.sdk_loading import load_sdk
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import Request
 
@@ -54,9 +53,14 @@ class Anthropic(HostedModel):
     cap_option = "max_tokens"
 
     def connect(self, connection: Connection, key: str) -> SdkTransport:
-        sdk = load_sdk("anthropic")
+        import anthropic
+
         return SdkTransport(
-            connection, sdk, "AsyncAnthropic", api_key=key or "none", base_url=self.url
+            connection,
+            anthropic,
+            anthropic.AsyncAnthropic,
+            api_key=key or "none",
+            base_url=self.url,
         )
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:

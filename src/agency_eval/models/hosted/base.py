@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import msgspec
 
 from agency_eval.core import json_text, prices
-from agency_eval.core.collector import collector_paused
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import KEY_MARK, without_secrets
@@ -178,9 +177,8 @@ class HostedModel(ABC):
             await connection.close()
 
     def _open(self) -> Transport:
-        with collector_paused():
-            self._connection = self._connection or Connection(self.url)
-            self._transport = self.connect(self._connection, self._key)
+        self._connection = self._connection or Connection(self.url)
+        self._transport = self.connect(self._connection, self._key)
         return self._transport
 
     def _failure(self, response: HttpResponse, sent: dict[str, Any], structured: bool) -> Exception:

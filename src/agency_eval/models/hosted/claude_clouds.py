@@ -10,7 +10,6 @@ from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import without_secrets
 from agency_eval.models.hosted.anthropic_messages import Anthropic
 from agency_eval.models.hosted.connection import Connection
-from agency_eval.models.hosted.sdk_loading import load_sdk
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import Reply, Request, StopError
 
@@ -62,10 +61,12 @@ class Bedrock(_CloudClaude):
         return "AWS_BEARER_TOKEN_BEDROCK or your AWS credentials, and their access to the model"
 
     def connect(self, connection: Connection, key: str) -> SdkTransport:
+        import anthropic
+
         transport = SdkTransport(
             connection,
-            load_sdk("anthropic"),
-            "AsyncAnthropicBedrock",
+            anthropic,
+            anthropic.AsyncAnthropicBedrock,
             own_headers={"Connection": "keep-alive"},  # Older SDKs can't sign without it.
             aws_region=self._region,
             base_url=self.url,
@@ -98,10 +99,12 @@ class Vertex(_CloudClaude):
         return "GOOGLE_APPLICATION_CREDENTIALS or `gcloud auth application-default login`"
 
     def connect(self, connection: Connection, key: str) -> SdkTransport:
+        import anthropic
+
         return SdkTransport(
             connection,
-            load_sdk("anthropic"),
-            "AsyncAnthropicVertex",
+            anthropic,
+            anthropic.AsyncAnthropicVertex,
             own_headers={},
             region=self._region,
             project_id=self._project,

@@ -48,7 +48,9 @@ _PASSING = (200, 402, 408, 409, 424, 429)
 
 def classify(response: HttpResponse, text: str, name: str, credentials: str) -> UnfinishedError:
     """Turn a failed response into the error to raise. `text` is its body, without keys."""
-    status, wait, said = response.status, _requested_wait(response, text), describe(response, text)
+    status = response.status
+    wait = _requested_wait(response, text)
+    said = describe(response, text)
     # First, since a guardrail quotes the input, which may hold any of the other signs.
     if status in (400, 403) and _FLAGGED.search(text):
         return CallError(f"the judge refused ({said})")
@@ -58,17 +60,33 @@ def classify(response: HttpResponse, text: str, name: str, credentials: str) -> 
         return StopError(f"{name} does not serve this account ({said}). Ask its provider.")
     if status == 413 or _TOO_LONG.search(text):
         return CallError(f"the prompt is too long for the judge ({said})")
+    if error := _setup_error(status, text, said, name, credentials):
+        return error
+    if _may_pass(response):
+        # A success that can't be read may still be charged for, so its cost is unknown.
+        paid = Reply("") if status == 200 else None
+        return TransientError(said, wait=wait, overloaded=status in (429, 503, 529), paid=paid)
+    return RejectedError(said)
+
+
+def _setup_error(
+    status: int, text: str, said: str, name: str, credentials: str
+) -> StopError | None:
+    """Return the error for a wrong key, proxy, model or endpoint, if that is the cause."""
     if status in (401, 403) or _BAD_KEY.search(text):
         return StopError(f"{name} did not accept the key ({said}). Check {credentials}.")
     if status == 407:
         return StopError(f"the proxy wants a password ({said}). Check HTTP_PROXY and ALL_PROXY.")
     if status in (404, 405) or 300 <= status < 400 or (status == 400 and _NO_MODEL.search(text)):
         return StopError(f"{name} was not found ({said}). Check --judge and the endpoint.")
-    if (status in _PASSING or status >= 500) and response.headers.get("x-should-retry") != "false":
-        # A success that can't be read may still be charged for, so its cost is unknown.
-        paid = Reply("") if status == 200 else None
-        return TransientError(said, wait=wait, overloaded=status in (429, 503, 529), paid=paid)
-    return RejectedError(said)
+    return None
+
+
+def _may_pass(response: HttpResponse) -> bool:
+    """Say whether the same request may succeed later."""
+    if response.headers.get("x-should-retry") == "false":
+        return False
+    return response.status in _PASSING or response.status >= 500
 
 
 def describe(response: HttpResponse, text: str) -> str:

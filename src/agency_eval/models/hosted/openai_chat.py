@@ -10,7 +10,6 @@ from agency_eval.core import json_text
 from agency_eval.models.hosted import failures
 from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.connection import Connection, HttpResponse
-from agency_eval.models.hosted.sdk_loading import load_sdk
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import RejectedError, Request
 
@@ -116,12 +115,14 @@ class OpenAI(HostedModel):
         self._takes_cache_option = _CACHE_OPTION not in options
 
     def connect(self, connection: Connection, key: str) -> SdkTransport:
+        import openai
+
         key = key or "none"  # The SDK insists on a key, though a local server wants none.
         own_headers = None if self.provider == "openai" else {"Authorization": f"Bearer {key}"}
         transport = SdkTransport(
             connection,
-            load_sdk("openai"),
-            "AsyncOpenAI",
+            openai,
+            openai.AsyncOpenAI,
             own_headers,
             api_key=key,
             base_url=self.url,

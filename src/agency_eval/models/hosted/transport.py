@@ -3,9 +3,9 @@
 Both ways end in `connection.py`. Retries are off here: `models/retry.py` has the one policy.
 """
 
-import functools
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, Protocol
 
 from agency_eval.core import json_text
@@ -13,14 +13,8 @@ from agency_eval.models.hosted.connection import Connection, HttpResponse
 from agency_eval.models.protocol import StopError
 
 _JSON = {"Accept": "application/json", "Content-Type": "application/json"}
-# An SDK makes a deep copy of each option that is left to its default, for each request.
-_OPTIONS = {
-    "headers": {},
-    "params": {},
-    "max_retries": 0,
-    "timeout": None,
-    "security": {"bearer_auth": True},
-}
+_ABOUT_THE_MACHINE = "x-stainless-"
+"""The start of the headers in which an SDK describes the user's machine to its vendor."""
 
 
 class Transport(Protocol):
@@ -39,7 +33,7 @@ class PlainTransport:
 
 
 class SdkTransport:
-    """A client of the `openai` or `anthropic` SDK, without its reply objects, which are slow.
+    """A client of the `openai` or `anthropic` SDK, which routes and signs each request.
 
     An SDK takes headers from its vendor's variables, such as OPENAI_CUSTOM_HEADERS. For any other
     company's service, give `own_headers`, which replace them all before the request is signed.
@@ -48,8 +42,8 @@ class SdkTransport:
     def __init__(
         self,
         connection: Connection,
-        sdk: Any,
-        client_name: str,
+        sdk: ModuleType,
+        client_class: Callable[..., Any],
         own_headers: Mapping[str, str] | None = None,
         **arguments: object,
     ) -> None:
@@ -57,21 +51,21 @@ class SdkTransport:
         # Older SDKs are built on httpx, and newer ones on httpx2.
         base = next(c for c in sdk.DefaultAsyncHttpxClient.__mro__ if c.__name__ == "AsyncClient")
         httpx = importlib.import_module(base.__module__.partition(".")[0])
+        self._response_class = httpx.Response
         http_client = _http_client(httpx, connection, own_headers)
-        self.client = getattr(sdk, client_name)(
+        self.client = client_class(
             max_retries=0, timeout=None, http_client=http_client, **arguments
         )
-        self.client.platform_headers = dict  # They describe the user's machine to the vendor.
 
     async def post(self, url: str, body: dict[str, Any]) -> HttpResponse:
-        # A whole URL gets bytes, which are quicker. A path's body is the client's to rewrite.
+        # A whole URL gets the bytes as they are. A path's body is the client's to rewrite.
         payload = {"body": body} if url.startswith("/") else {"content": json_text.encode(body)}
         try:
-            reply = await self.client.post(url, cast_to=bytes, options=_OPTIONS, **payload)
-            return HttpResponse(200, {}, reply)
+            response = await self.client.post(url, cast_to=self._response_class, **payload)
+            return HttpResponse(200, {}, response.content)
         except self._refused as error:
-            response: HttpResponse = error.response.extensions["as_received"]
-            return response
+            as_received: HttpResponse = error.response.extensions["as_received"]
+            return as_received
         except self._unanswered as error:
             if isinstance(error.__cause__, StopError):
                 raise error.__cause__ from None
@@ -80,17 +74,20 @@ class SdkTransport:
 
 def _http_client(httpx: Any, connection: Connection, own: Mapping[str, str] | None) -> object:
     """Make the client that an SDK hands its requests to, which sends them on `connection`."""
-    own_headers = None if own is None else {**_JSON, **own}
 
-    @functools.lru_cache(maxsize=8)
-    def parse(url: object, headers: tuple[tuple[str, str], ...]) -> tuple[object, object]:
-        return httpx.URL(url), httpx.Headers(own_headers or headers)
+    def headers_to_send(offered: object) -> dict[str, str]:
+        if own is not None:
+            return {**_JSON, **own}
+        return {
+            name: value
+            for name, value in httpx.Headers(offered).items()
+            if not name.lower().startswith(_ABOUT_THE_MACHINE)
+        }
 
     class Client(httpx.AsyncClient):  # type: ignore[misc]
-        def build_request(self, method: str, url: object, headers: Any, **parts: Any) -> object:
-            url, headers = parse(url, tuple(dict(headers).items()))
+        def build_request(self, method: str, url: object, headers: object, **parts: Any) -> object:
             body = {name: parts.get(name) for name in ("content", "json")}
-            return httpx.Request(method, url, headers=headers, **body)
+            return httpx.Request(method, url, headers=headers_to_send(headers), **body)
 
         async def send(self, request: Any, **_: object) -> object:
             headers = {name.decode(): value.decode() for name, value in request.headers.raw}
