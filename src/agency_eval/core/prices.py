@@ -5,8 +5,6 @@ import re
 import time
 from types import ModuleType
 
-from agency_eval.core.collector import collector_paused
-
 # No price in the list changes with a prompt's length below this. A test holds that.
 FLAT_BELOW_TOKENS = 30_000
 _PROBE_TOKENS = 1000
@@ -119,7 +117,6 @@ def _look_up(model: str, provider: str | None, tier: str | None, *counts: int) -
 
 @functools.cache
 def _price_list() -> ModuleType:
-    with collector_paused():
-        import genai_prices.data
+    import genai_prices.data
 
     return genai_prices

@@ -10,9 +10,9 @@ from agency_eval.core import json_text
 from agency_eval.core.columns import field_at
 from agency_eval.imports.imported import EventParts, Imported, turn_event
 from agency_eval.records import fields
-from agency_eval.records.messages import Called, Entry, Returned, Said, are_messages, read_messages
 from agency_eval.traces.events import error_event
 from agency_eval.traces.scope import TOP_THREAD
+from agency_eval.wire.messages import Called, Entry, Returned, Said, are_messages, read_messages
 
 CHAT_FIELDS = (
     "messages",

@@ -24,8 +24,8 @@ from agency_eval.imports.from_chat import (
 )
 from agency_eval.imports.imported import Imported
 from agency_eval.records import fields
-from agency_eval.records.messages import REDACTED, Returned, are_messages, has_failed, read_call
 from agency_eval.suites.inputs import parse_tags
+from agency_eval.wire.messages import REDACTED, Returned, are_messages, has_failed, read_call
 
 _NAMES = USUAL_NAMES | {"response": f"{USUAL_NAMES['response']} answer outputs"}
 _ERROR = ("error", "error_message", "exception")

@@ -18,7 +18,7 @@ from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import Winner
 from agency_eval.judges.showing import Shown, shown_of, shown_with_log
-from agency_eval.records.messages import are_messages
+from agency_eval.wire.messages import are_messages
 
 _REQUIRED = ("goal", "a", "b", "label")
 _LABELS: dict[str, Winner | None] = {"a": "A", "b": "B", "tie": "tie", "skip": None}

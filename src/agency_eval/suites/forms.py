@@ -19,8 +19,8 @@ from agency_eval.core.tables import (
     read_table,
     refuse_other_tools_files,
 )
-from agency_eval.records.messages import are_messages
 from agency_eval.suites.rows import warn_of_other_checks
+from agency_eval.wire.messages import are_messages
 
 _TASK_KEYS = ("task", "input", "turns", "user", "question", "prompt")
 _SUITE_SUFFIXES = {*DOCUMENT_SUFFIXES, *ROW_SUFFIXES} - {".txt"}

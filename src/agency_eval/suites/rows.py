@@ -9,9 +9,9 @@ from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, missing_column
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import notice, warn
-from agency_eval.records.messages import Said, are_messages, read_messages
 from agency_eval.suites.inputs import parse_tags
 from agency_eval.suites.promptfoo import take_assertions
+from agency_eval.wire.messages import Said, are_messages, read_messages
 
 _NAMES = {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected", "tags")}
 _NAMES["expected"] += " answer outputs"

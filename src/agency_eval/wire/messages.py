@@ -74,21 +74,30 @@ def _role(message: Any) -> str | None:
     return role and _ROLES.get(role, role)
 
 
-def read_messages(messages: list[Any]) -> list[Entry]:
+def read_messages(messages: list[Any], *, warns: bool = True) -> list[Entry]:
     """List what was said, called and returned, in order. Thinking is left out.
 
-    A part that can't be read is only named, with a warning.
+    A part that can't be read is only named, with a warning if `warns`.
     """
     entries: list[Entry] = []
     for message in messages:
         start = len(entries)
         for entry in _entries(message):
+            if warns and isinstance(entry, Said):
+                _warn_of_named_parts(entry)
             last = entries[-1] if len(entries) > start else None
             if isinstance(entry, Said) and isinstance(last, Said) and last.parts and entry.parts:
                 last.parts += entry.parts
             else:
                 entries.append(entry)
     return entries
+
+
+def _warn_of_named_parts(said: Said) -> None:
+    for part in said.parts or ():
+        if isinstance(part, Named):
+            kind = one_line(part.kind, 40)
+            warn(f"a part of the kind {kind!r} can't be read, and stands as a mark.")
 
 
 def _entries(message: Any) -> Iterator[Entry]:
@@ -168,7 +177,6 @@ def _call_part(kind: str, part: dict[str, Any], body: Any) -> Iterator[Entry]:
 
 
 def _named_part(role: str, kind: str, part: dict[str, Any]) -> Said:
-    warn(f"a part of the kind {one_line(kind, 40)!r} can't be read, and stands as a mark.")
     if role == "assistant" and "id" in part:  # An item of the Responses API, and so no answer.
         role = "system"
     return Said(role, [Named(kind)])
