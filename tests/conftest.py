@@ -89,6 +89,7 @@ def server(monkeypatch):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("agency_eval.models.retry.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("agency_eval.engine.outages.WAITS", [0.001] * 4)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from .api.calibrate import calibrate_async as calibrate_async
 from .api.check import check as check
 from .api.compare import compare as compare
 from .api.compare import compare_async as compare_async
-from .api.driver import estimate as estimate
+from .api.estimate import estimate as estimate
 from .api.extract import extract as extract
 from .api.import_run import import_run as import_run
 from .api.init import init as init

@@ -99,19 +99,32 @@ def test_a_stream_is_read_to_its_end(endpoint, reply, path):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (lambda: PlainTextResponse("out of memory", 500), "HTTP 500: out of memory"),
         (lambda: JSONResponse(completion("fine"), 404), "HTTP 404"),
         (lambda: RedirectResponse("/elsewhere"), "HTTP 307: /elsewhere"),
         (lambda: {"answer": "x"}, "--agent-output"),
-        (lambda: streamed(delta(content="half"), RuntimeError()), "broke off"),
         (lambda: streamed(delta(content="half"), {"error": "overloaded"}), "overloaded"),
     ],
-    ids=["500", "404", "redirect", "another shape", "cut", "error event"],
+    ids=["404", "redirect", "another shape", "error event"],
 )
 def test_a_bad_reply_fails_the_trial_and_is_not_retried(endpoint, reply, cause):
     summary = run(agent_url=endpoint(lambda _: reply()), inputs=suite("a"))
     assert cause in summary.inputs[0].error_message
     assert len(endpoint.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda: PlainTextResponse("overloaded", 503), "HTTP 503: overloaded"),
+        (lambda: streamed(delta(content="half"), RuntimeError()), "broke off"),
+    ],
+    ids=["503", "cut"],
+)
+def test_after_an_outage_the_trial_starts_again(endpoint, quick_retries, fault, cause):
+    replies = iter([fault(), completion("at last")])
+    run(agent_url=endpoint(lambda _: next(replies)), inputs=suite("a"), run_id="r")
+    assert output() == "at last"
+    assert cause in read("runs/r/outages.json")[0]["outages"][0]["error"]
 
 
 def test_a_reply_that_trickles_times_out(endpoint):

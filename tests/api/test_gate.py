@@ -284,7 +284,7 @@ def test_stopping_early_loses_nothing_when_every_input_is_judged(model, ties):
     make_run("b", ["bad"] * 8 + ["meh"] * ties)
     verdict = judge("a", "b", judge=model, stop_early=True, fail_if="worse")
     assert verdict.decision.outcome == "worse"
-    assert verdict.conclusion.better == "A"
+    assert verdict.measures[0].better == "A"
     assert verdict.measures[0].p_value == pytest.approx(2 / 2**8)
 
 

@@ -64,7 +64,7 @@ Wrote verdict to old.vs.new.verdict.json
         "marginThreshold": 0,
         "positionBias": "swap",
     }
-    assert verdict["conclusion"]["pValue"] == pytest.approx(212 / 2**14)
+    assert verdict["measures"][0]["pValue"] == pytest.approx(212 / 2**14)
     assert verdict["perInput"][0]["inputs"][1] == {
         "path": "new/inputs/q0/agent/eval-record.json",
         "status": "ok",
@@ -87,7 +87,7 @@ def test_thresholds(model):
     assert verdict.ties == 4
     assert verdict.per_input[0].winner == "A"
     assert judge("a", "b", judge=model, confidence_threshold=90).ties == 0
-    assert judge("a", "b", judge=model, position_bias="none").conclusion is None
+    assert "preference" in judge("a", "b", judge=model, position_bias="none").rules.not_compared
 
 
 @pytest.mark.parametrize("samples", [1, 2, 3])
@@ -96,7 +96,7 @@ def test_a_judge_that_always_picks_the_first_gives_a_tie(samples):
     make_run("b", ["y", "same"] * 10)
     verdict = judge("a", "b", judge=ScriptedModel([vote("A")]), samples=samples)
     assert verdict.winner == "tie"
-    assert verdict.conclusion.better is None
+    assert verdict.measures[0].better is None
     assert any("changed sides" in warning for warning in verdict.diagnostics.warnings) == (
         samples > 1
     )
@@ -159,8 +159,8 @@ def test_repeats_of_one_task_are_one_observation(model):
         make_run("a", ["bad"] * 20, task="t"), make_run("b", ["good"] * 20, task="t"), judge=model
     )
     assert verdict.wins_b == 20
-    assert verdict.evidence.observations == 1
-    assert verdict.conclusion.better is None
+    assert verdict.measures[0].observations == 1
+    assert verdict.measures[0].better is None
 
 
 def test_signs_that_the_judge_is_fooled():
@@ -183,7 +183,7 @@ def test_signs_that_the_judge_is_fooled():
 
 def test_stopping_early_saves_calls_and_is_complete(model):
     verdict = judge(*runs(20, 180), judge=model, stop_early=True, fail_if="not-better")
-    assert verdict.conclusion.better == "B"
+    assert verdict.measures[0].better == "B"
     assert verdict.complete is True
     assert verdict.gate.passed is True
     assert set(reasons(verdict).values()) == {"not reached"}
@@ -202,8 +202,8 @@ def test_stopping_early_ignores_the_order_of_arrival(model):
     uneven = judge("a", "b", judge=WinsForAComeFirst(), stop_early=True, concurrency=64)
     mirrored = judge("b", "a", judge=model, stop_early=True)
     assert reasons(steady) == reasons(uneven) == reasons(mirrored)
-    assert steady.conclusion == uneven.conclusion
-    assert mirrored.conclusion.better == "A"
+    assert steady.measures == uneven.measures
+    assert mirrored.measures[0].better == "A"
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,7 @@ def test_a_gate_counts_what_it_did_not_see_against_b(unseen, passes):
         return "{}" if int(section(request.user, "Task")[6:]) < unseen else prefers_good(request)
 
     verdict = judge(*runs(0, 20), judge=ScriptedModel(flaky), fail_if="not-better")
-    assert verdict.conclusion.better == "B"
+    assert verdict.measures[0].better == "B"
     assert verdict.gate.passed == passes
 
 

@@ -46,7 +46,7 @@ def test_trials_are_paired_by_number_and_an_input_is_one_observation(model):
         ["A", "B", "tie"],
     ]
     assert [item.winner for item in verdict.per_input] == ["B", "tie"]
-    assert verdict.evidence.observations == 2
+    assert verdict.measures[0].observations == 2
     preference = verdict.measures[0]
     assert (preference.a, preference.b) == pytest.approx((1 / 3, 1 / 2))
     assert load_result("v.json") == verdict

@@ -159,7 +159,10 @@ def test_the_budget_covers_the_agents_and_a_resume_goes_on(starts, cli):
     assert verdict.gate.could_not_tell
     assert "--resume c" in verdict.stopped
     assert estimate(compare, run_id="c", resume=True).trials == 13
-    done = cli("compare", "--resume", "c")
+    spent = starts().total()
+    assert cli("compare", "--resume", "c").returncode == 3
+    assert starts().total() == spent
+    done = cli("compare", "--resume", "c", "--max-cost", "30")
     assert done.returncode == 1
     assert done.stdout.startswith("B is worse: it broke q1")
     assert starts().total() == 20 + 8

@@ -212,7 +212,7 @@ def test_chats_without_ids_pair_by_all_their_user_turns(model):
     ]
     worse = [chat("Hi", "Hello.", f"Order {n}", "Bye") for n in reversed(range(30))]
     verdict = judge(imported("a", *chats), imported("b", *worse), judge=model)
-    assert verdict.evidence.wins_a == 30
+    assert verdict.wins_a == verdict.measures[0].observations == 30
     assert verdict.decision.outcome == "worse"
 
 

@@ -13,11 +13,12 @@ from msgspec import UNSET
 
 from agency_eval.agents import environment
 from agency_eval.agents.conversation import scripted_turns
+from agency_eval.agents.options import AgentOptions
+from agency_eval.agents.outages import TRY_AGAIN_EXIT_CODE, Outage
 from agency_eval.agents.protocol import (
     PLACEHOLDER,
     Agent,
     AgentFailed,
-    AgentOptions,
     NextTurn,
     Prepared,
     Response,
@@ -113,7 +114,7 @@ def command_agent(options: AgentOptions) -> CommandAgent:
     folder = os.path.dirname(os.path.abspath(words[script])) if script or is_own_program else here
     return CommandAgent(
         label=without_secrets(command),
-        params=options.params,
+        params=dict(options.params),
         folder=folder,
         start_folder=here,
         words=tuple(words),
@@ -147,7 +148,8 @@ class _OpenCommand:
         if agent.off_limits and (loaded := Path(f"{listing}{sitecustomize.LOADED}")).exists():
             raise UnfinishedError(f"in the baseline: {trespass(os.fsdecode(loaded.read_bytes()))}")
         if exit_code:
-            raise AgentFailed(supervisor.describe_exit(exit_code))
+            cause = supervisor.describe_exit(exit_code)
+            raise AgentFailed(cause, Outage(cause) if exit_code == TRY_AGAIN_EXIT_CODE else None)
         if supervisor.stdout.size > MAX_PRINTED_BYTES:
             return Response(
                 lost=f"it printed over {MAX_PRINTED_BYTES // MEGABYTE} MB as its output"

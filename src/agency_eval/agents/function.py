@@ -12,10 +12,10 @@ import msgspec
 
 from agency_eval.agents import environment, function_process, preloading
 from agency_eval.agents.function_process import Loaded, Loading, TurnEnded
+from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.protocol import (
     Agent,
     AgentFailed,
-    AgentOptions,
     NextTurn,
     Prepared,
     Response,
@@ -91,13 +91,13 @@ def function_agent(options: AgentOptions) -> FunctionAgent:
     """Describe the agent of `--agent`."""
     if options.fresh_imports and options.shared_imports:
         raise InputError("--fresh-imports and --shared-imports are opposites. Drop one.")
-    target, function = split_reference(options.agent or "")
+    target, function = split_reference(os.fspath(options.agent or ""))
     folder, target = _find(target, may_be_gone=options.revision is not None)
     # On macOS a forked process may crash in the system's own libraries.
     is_fresh = options.fresh_imports or sys.platform != "linux"
     return FunctionAgent(
         label=f"{target}:{function or 'main'}",
-        params=options.params,
+        params=dict(options.params),
         folder=folder,
         start_folder=os.getcwd(),
         target=target,
@@ -151,7 +151,7 @@ class _OpenFunction:
             cause = str(error) or f"it took over {IMPORT_SECONDS} s"
             raise AgentFailed(f"the agent can't be imported: {cause}. {advice}") from None
         if problem := loaded.trespass or loaded.error:
-            raise AgentFailed(problem)
+            raise AgentFailed(problem, loaded.outage)
         return loaded
 
     def send(self, turn: NextTurn) -> Response:
@@ -164,7 +164,7 @@ class _OpenFunction:
         if ended.unrecorded is not None:
             raise TrialUnfinished(f"the trace can't be written: {ended.unrecorded}")
         if ended.error is not None:
-            raise AgentFailed(ended.error)
+            raise AgentFailed(ended.error, ended.outage)
         # The process has recorded what the function returned.
         return Response(
             has_marked_tools=ended.has_marked_tools, unmarked_functions=ended.unmarked_functions

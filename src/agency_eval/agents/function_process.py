@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from agency_eval.agents import environment, preloading, results
+from agency_eval.agents.outages import Outage, outage_in
 from agency_eval.agents.protocol import NextTurn, located, trespass
 from agency_eval.agents.startup.sitecustomize import watch_for
 from agency_eval.agents.unmarked import possible_tools
@@ -51,6 +52,7 @@ class Loaded(msgspec.Struct):
     """The answer to `Loading`."""
 
     error: str | None = None
+    outage: Outage | None = None
     secrets: set[str] = set()
     """The keys that are now in the process's environment, wherever the agent got them."""
     trespass: str | None = None
@@ -63,6 +65,7 @@ class TurnEnded(msgspec.Struct):
     """The answer to `NextTurn`."""
 
     error: str | None = None
+    outage: Outage | None = None
     secrets: set[str] = set()
     trespass: str | None = None
     unrecorded: str | None = None
@@ -109,7 +112,7 @@ def serve(channel: socket.socket) -> NoReturn:
         try:
             function = _loaded_for_all[0] if _loaded_for_all else _load(loading)
         except InputError as error:
-            answer(Loaded(str(error)))
+            answer(Loaded(str(error), outage_in(error, str(error))))
         else:
             answer(_imports(watch, loading) if watch else Loaded())
             environment.change_folder(loading.workdir)
@@ -221,6 +224,7 @@ def _take_turn(
     except BaseException as error:
         traceback.print_exc()
         ended.error = _describe(error)
+        ended.outage = outage_in(error, ended.error)
     ended.unrecorded = writer.problem if writer else ended.error
     ended.has_marked_tools = bool(scope.marked_tools)
     ended.unmarked_functions = sorted(_own_functions - scope.marked_tools)

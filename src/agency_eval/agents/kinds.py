@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from agency_eval.agents.command import CommandAgent, command_agent
 from agency_eval.agents.function import FunctionAgent, function_agent
-from agency_eval.agents.protocol import Agent, AgentOptions
+from agency_eval.agents.options import AgentOptions
+from agency_eval.agents.protocol import Agent
 from agency_eval.agents.url import UrlAgent, url_agent
 from agency_eval.core.errors import InputError
+from agency_eval.core.options import options_of
 
 AnyAgent = FunctionAgent | CommandAgent | UrlAgent
 
@@ -31,11 +33,6 @@ def make_agent(options: AgentOptions) -> Agent:
         for option in own_options:
             # Every command is a fresh process, so --fresh-imports is true of it anyway.
             if kind != named[0] and option != "fresh_imports" and getattr(options, option):
-                raise InputError(f"{flag_of(option)} goes with {flag_of(kind)}. Drop it.")
+                flag, needed = (options_of(AgentOptions)[name].flag for name in (option, kind))
+                raise InputError(f"{flag} goes with {needed}. Drop it.")
     return _KINDS[named[0]][0](options)
-
-
-def flag_of(option: str) -> str:
-    """Name an option's flag, which is singular where it is given once for each value."""
-    singular = {"params": "param", "agent_headers": "agent_header"}
-    return "--" + singular.get(option, option).replace("_", "-")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.agents.outages import Outage
 from agency_eval.agents.process import Supervisor
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
@@ -18,28 +19,22 @@ PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
 
 
 class AgentFailed(Exception):
-    """The trial failed through the agent's own fault. The first line of the message is why."""
+    """The trial failed. The first line of the message is why.
+
+    It is the agent's own fault, unless `outage` is given.
+    """
+
+    def __init__(self, message: str, outage: Outage | None = None) -> None:
+        super().__init__(message)
+        self.outage = outage
+
+
+class AgentTimedOut(AgentFailed):
+    """The agent took too long over a turn."""
 
 
 class TrialUnfinished(UnfinishedError):
     """The trial can't go on, through no fault of the agent's. Other trials may."""
-
-
-class AgentOptions(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
-    """The options that say what the agent is, each named as its flag."""
-
-    agent: str | None = None
-    agent_cmd: str | None = None
-    agent_stdin: str | None = None
-    agent_url: str | None = None
-    agent_body: str | None = None
-    agent_output: str | None = None
-    agent_headers: list[str] = []
-    params: dict[str, Any] = {}
-    fresh_imports: bool = False
-    shared_imports: bool = False
-    revision: str | None = None
-    """The git revision to take it from, in place of today's files."""
 
 
 class Surroundings(msgspec.Struct, kw_only=True):
@@ -170,8 +165,8 @@ def require_used(params: Mapping[str, Any], template: str, flag: str) -> None:
             raise InputError(f"--param {name}: {flag} has no {{{name}}}. Add it there, or drop it.")
 
 
-def timed_out(seconds: float) -> AgentFailed:
-    return AgentFailed(
+def timed_out(seconds: float) -> AgentTimedOut:
+    return AgentTimedOut(
         f"timed out after {seconds:g} s\nRaise --timeout, or the input's `timeoutSec`."
     )
 

@@ -8,14 +8,16 @@ import re
 import socket
 import string
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
+from agency_eval.agents.options import AgentOptions
+from agency_eval.agents.outages import Outage, is_outage_status
 from agency_eval.agents.protocol import (
     PLACEHOLDER,
     Agent,
     AgentFailed,
-    AgentOptions,
     NextTurn,
     Prepared,
     Response,
@@ -28,7 +30,7 @@ from agency_eval.agents.protocol import (
 from agency_eval.agents.url_replies import read_response
 from agency_eval.core import json_text
 from agency_eval.core.clock import requested_wait
-from agency_eval.core.errors import InputError, UnfinishedError
+from agency_eval.core.errors import InputError
 from agency_eval.core.limits import LONGEST_WAIT
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import KEY_MARK, is_secret_name, remember_secrets, without_secrets
@@ -107,7 +109,7 @@ def url_agent(options: AgentOptions) -> UrlAgent:
         raise InputError("--agent-url holds a password. Send it with --agent-header instead.")
     return UrlAgent(
         label=stored_url(url),
-        params=options.params,
+        params=dict(options.params),
         url=url,
         body=None if options.agent_body is None else _template(options.agent_body, options.params),
         output=options.agent_output,
@@ -139,7 +141,7 @@ def _header(text: str) -> tuple[str, str]:
     return found[1], found[2].strip()
 
 
-def _template(text: str, params: dict[str, Any]) -> Any:
+def _template(text: str, params: Mapping[str, Any]) -> Any:
     if not re.search(r"\{(task|messages)\}", text):
         raise InputError("--agent-body needs {task} or {messages}, as in '{\"q\": {task}}'.")
     require_used(params, text, "--agent-body")
@@ -185,7 +187,7 @@ class _OpenUrl:
             except HTTPError as error:
                 with error:
                     if error.code != 429:
-                        raise AgentFailed(_describe(error)) from None
+                        raise _refusal(error) from None
                 time.sleep(_wait(error.headers, time.perf_counter() - first_sent))
                 sent = time.perf_counter()
             else:
@@ -212,18 +214,22 @@ class _OpenUrl:
         except HTTPError:
             raise
         except URLError as error:  # The request was never sent, so the agent did nothing wrong.
-            raise UnfinishedError(f"{agent.label} can't be reached: {error.reason}.") from None
+            cause = f"{agent.label} can't be reached: {error.reason}"
+            raise AgentFailed(cause, Outage(cause)) from None
         except TimeoutError:
             raise timed_out(timeout) from None
         except (OSError, HTTPException) as error:
-            raise AgentFailed(f"the reply broke off: {one_line(repr(error), 200)}") from None
+            cause = f"the reply broke off: {one_line(repr(error), 200)}"
+            raise AgentFailed(cause, Outage(cause)) from None
 
 
-def _describe(error: Any) -> str:
+def _refusal(error: Any) -> AgentFailed:
+    """Return the failure that an error status stands for."""
     said = ""
     with contextlib.suppress(Exception):
         said = error.headers.get("Location") or error.read(20_000).decode(errors="replace")
-    return f"HTTP {error.code}: {one_line(without_secrets(said), 300) or error.reason}"
+    cause = f"HTTP {error.code}: {one_line(without_secrets(said), 300) or error.reason}"
+    return AgentFailed(cause, Outage(cause, error.code) if is_outage_status(error.code) else None)
 
 
 def _wait(headers: "Message", waited: float) -> float:

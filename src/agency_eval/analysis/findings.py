@@ -201,9 +201,9 @@ class Findings:
         return p_value, _interval(sample, alpha)
 
 
-def mean_change(observation: list[MeasuredInput], name: str) -> float | None:
+def mean_change(observation: Sequence[MeasuredInput], name: str) -> float | None:
     """Return one observation's change in a measure, or None unless both sides have it."""
-    a, b, count, *_ = _table([observation], name)[0]
+    a, b, count, *_ = _table([list(observation)], name)[0]
     return float(b - a) if count else None
 
 

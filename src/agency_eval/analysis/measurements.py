@@ -4,23 +4,17 @@ A measurement belongs to an input, a trial and a measure, and is a number or the
 is none. They are nested in that order, here and in a stored verdict.
 """
 
+import itertools
 from typing import Literal
 
 from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
+from agency_eval.core.measurement import Measurement as Measurement
+from agency_eval.core.measurement import Missing as Missing
 
 PREFERENCE = "preference"
 PASSED = "passed"
 FailIf = Literal["worse", "not-better", "not-as-good"]
-
-
-class Missing(Stored, gc=False):
-    """Why a measurement has no value."""
-
-    reason: str
-
-
-Measurement = float | Missing
 
 
 class MeasuredTrial(Stored, omit_defaults=True):
@@ -82,6 +76,11 @@ class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
     preferences: list[Measurement] = []
     """For each pair of trials: 1 if B won, -1 if A did, and 0 for a tie."""
     pairs: list[MeasuredPair] = []
+
+    def next_trial(self) -> int:
+        """Return the number of the first follow-up that both sides have yet to finish."""
+        finished = {a.trial for a, b in self.extra if "missing" not in (a.status, b.status)}
+        return next(n for n in itertools.count(len(self.b) + 1) if n not in finished)
 
     def all_trials(self) -> tuple[list[MeasuredTrial], list[MeasuredTrial]]:
         """Return A's and B's trials that are not missing, the extra ones too."""

@@ -1,1 +1,1 @@
-"""One function for each command, in a file of its name, and the driver that they share."""
+"""The public functions: one for each command, in a file of its name, with its options."""

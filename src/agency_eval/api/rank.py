@@ -1,173 +1,60 @@
 """`agency eval rank`."""
 
-import itertools
 import os
-from collections import Counter
-from collections.abc import Mapping
-from typing import Unpack
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 
-from agency_eval.analysis.measurements import PASSED, Missing
-from agency_eval.analysis.one_run import trial_means
-from agency_eval.analysis.ratings import standings
-from agency_eval.api.driver import Job, async_twin, command
-from agency_eval.api.measuring import load_current_suite, measure_trials
-from agency_eval.api.pairing import (
-    PairedInput,
-    TrialPair,
-    assign_judge,
-    incomparable_measures,
-    input_ids,
-    merged_input,
-    nothing_to_compare,
-    pair_input,
-    stored_versions,
-)
-from agency_eval.api.result_paths import check_result_path
-from agency_eval.api.statements import batches_for
-from agency_eval.core.clock import timestamp
-from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.messages import Progress
-from agency_eval.core.settings import Show, SuiteAndJudgeOptions, judge_settings
+from agency_eval.core.options import argument, takes
+from agency_eval.core.settings import Settings
+from agency_eval.engine.commands import async_twin, command
+from agency_eval.engine.jobs import Job
+from agency_eval.engine.measuring import load_current_suite
+from agency_eval.engine.options import out_option, progress_option
+from agency_eval.engine.ranking import RankingJob
+from agency_eval.engine.result_paths import check_result_path
 from agency_eval.judges.judge import Judge
-from agency_eval.models.protocol import Model
-from agency_eval.results.kinds import RankedRun, Ranking
-from agency_eval.results.verdicts import NotCounted
+from agency_eval.results.kinds import Ranking
+from agency_eval.runs.options import StoredRunOptions
 from agency_eval.runs.reading import Run, find_run
-from agency_eval.suites.inputs import Input
+
+
+@dataclass(frozen=True)
+class RankOptions(Settings, StoredRunOptions):
+    runs: Sequence[StrPath] = argument("Two or more run directories.", Sequence[str])
+    _: KW_ONLY
+    out: StrPath | None = out_option()
+    on_progress: Progress | None = progress_option("the number of inputs judged, and their total")
+
+
+# Each run is an argument of its own, which the class's signature can't say.
+_any_number_of_runs: Callable[..., RankOptions] = RankOptions
 
 
 @command
-def rank(
-    *runs: StrPath,
-    inputs: StrPath | None = None,
-    runs_dir: StrPath | None = None,
-    out: StrPath | None = None,
-    judge: str | Model | None = None,
-    on_progress: Progress | None = None,
-    **options: Unpack[SuiteAndJudgeOptions],
-) -> Job[Ranking]:
+@takes(_any_number_of_runs)
+def rank(options: RankOptions) -> Job[Ranking]:
     """Rank runs by judging every two of them on every input.
-
-    Args:
-        runs: Two or more run directories.
-        inputs: A suite whose goals and checks replace those stored with the runs.
-        runs_dir: Where to look for a run that is named by its id. The default is "runs".
-        out: Where to write the result, if anywhere.
-        judge: `PROVIDER:MODEL`, or a model of your own.
-        on_progress: Called with the number of inputs judged, and their total.
-        options: The judge's other settings, named as their flags are.
 
     Example:
         best = rank("runs/small", "runs/medium", "runs/large").runs[0]
     """
-    runs = tuple(find_run(run, runs_dir) for run in runs)
-    if len({os.path.realpath(run) for run in runs}) < max(2, len(runs)):
+    paths = [find_run(run, options.runs_dir) for run in options.runs]
+    if len({os.path.realpath(path) for path in paths}) < max(2, len(paths)):
         raise InputError("rank needs two or more run directories, each named once.")
-    check_result_path(out, [*runs, inputs, options.get("judge_instructions")])
-    settings = judge_settings(judge, options)
-    if settings.position_bias == "none":
+    check_result_path(options.out, [*paths, options.inputs, options.judge_instructions])
+    if options.position_bias == "none":
         raise InputError(
             "--position-bias none would rank runs by the order they are named in. Use swap."
         )
-    loaded = [Run(path) for path in runs]
-    job = _Ranking(
-        loaded, load_current_suite(inputs, loaded, named_columns(options)), settings.show
-    )
-    job.assign(Judge(judge, settings, explain=False))
-    job.out, job.on_progress = out, on_progress
+    runs = [Run(path) for path in paths]
+    suite = load_current_suite(options.inputs, runs, options.columns())
+    job = RankingJob(runs, suite, options.show)
+    job.assign(Judge(options.judge, options, explain=False))
+    job.out, job.on_progress = options.out, options.on_progress
     return job
 
 
 rank_async = async_twin(rank)
-
-
-class _Ranking(Job[Ranking]):
-    def __init__(self, runs: list[Run], current_suite: Mapping[str, Input], show: Show) -> None:
-        self._runs = runs
-        inputs = {
-            i: current_suite.get(i) or merged_input(stored_versions(i, reversed(runs)))
-            for i in [*input_ids(runs, {}), *current_suite]
-        }
-        self._trials = [
-            {
-                i: measure_trials(run, item, is_trusted=i in current_suite, show=show)
-                for i, item in inputs.items()
-            }
-            for run in runs
-        ]
-        self._matches: dict[tuple[int, int], list[PairedInput]] = {}
-        for first, second in itertools.combinations(range(len(runs)), 2):
-            both, (a, b) = (runs[first], runs[second]), (self._trials[first], self._trials[second])
-            paired = self._matches[first, second] = [
-                pair_input(i, both, (a[i], b[i]), current_suite.get(i))
-                for i in input_ids(both, current_suite)
-            ]
-            if not any(entry.pairs for entry in paired):
-                raise nothing_to_compare(paired, both)
-
-    def assign(self, judge: Judge) -> None:
-        """Batch the pairs by input, so that a job that is cut short treats all runs alike."""
-        batches: dict[str, list[TrialPair]] = {}
-        for inputs in self._matches.values():
-            assign_judge(judge, inputs)
-            for paired in inputs:
-                batches.setdefault(paired.input_id, []).extend(paired.pairs)
-        self.judges = [judge]
-        trials = (trial for inputs in self._trials for seen in inputs.values() for trial in seen)
-        self.first_batches = batches_for(judge, [s for trial in trials for s in trial.statements])
-        self.batches = [batches[input_id] for input_id in sorted(batches) if batches[input_id]]
-
-    def conclude(self) -> Ranking:
-        judge, left_out = self.judges[0], list[NotCounted]()
-        net_wins: dict[str, dict[tuple[int, int], float]] = {}
-        for match, inputs in self._matches.items():
-            for paired in inputs:
-                verdicts = [paired.problem, *(pair.verdict for pair in paired.pairs)]
-                left_out += [verdict for verdict in verdicts if isinstance(verdict, NotCounted)]
-                for pair in paired.pairs:
-                    value = pair.preference(judge.settings.confidence_threshold)
-                    if not isinstance(value, Missing):
-                        tally = net_wins.setdefault(paired.observation, {})
-                        tally[match] = tally.get(match, 0) + value
-        shares = [
-            {match: 0.5 + ((net < 0) - (net > 0)) / 2 for match, net in tally.items()}
-            for tally in net_wins.values()
-        ]
-        return Ranking(
-            generated_at=timestamp(),
-            judge=judge.name,
-            usage=judge.session.usage,
-            stopped=judge.session.stopped,
-            complete=not left_out,
-            alpha=judge.settings.alpha,
-            observations=len(shares),
-            runs=self._ranked(shares, judge.settings.alpha),
-            not_counted=dict(Counter[str](entry.reason for entry in left_out)),
-            judge_failures=[e.detail or "" for e in left_out if e.reason == "judge failed"],
-            not_compared=incomparable_measures(self._runs),
-        )
-
-    def _ranked(self, shares: list[dict[tuple[int, int], float]], alpha: float) -> list[RankedRun]:
-        order, ranked = standings(shares, len(self._runs), alpha), []
-        for standing, below in itertools.zip_longest(order, order[1:]):
-            inputs = self._trials[standing.player].values()
-            means = trial_means([trial.measured for trial in trials] for trials in inputs)
-            has_costs = any(trial.has_llm_calls for trials in inputs for trial in trials)
-            ranked.append(
-                RankedRun(
-                    path=self._runs[standing.player].path,
-                    rating=standing.rating.points,
-                    interval=standing.rating.interval,
-                    wins=standing.wins,
-                    losses=standing.losses,
-                    ties=standing.ties,
-                    ahead_of_next=None if below is None else below.player in standing.ahead_of,
-                    ahead_of_all=len(standing.ahead_of) == len(order) - 1,
-                    pass_rate=means[PASSED],
-                    cost_usd=means["costUsd"] if has_costs else None,
-                    duration_ms=means["durationMs"],
-                )
-            )
-        return ranked

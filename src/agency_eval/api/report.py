@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from agency_eval.api.result_paths import check_result_path
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_atomic
+from agency_eval.engine.result_paths import check_result_path
 from agency_eval.reports.summaries import summarise
 from agency_eval.results.loading import Result, load_result
 from agency_eval.runs.reading import find_run

@@ -1,23 +1,32 @@
 import click
 
 from agency_eval.api.extract import extract
+from agency_eval.cli.flags import flag
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
 from agency_eval.core.messages import notice, warn
+from agency_eval.core.options import Heading
 from agency_eval.records.builder import DEFAULT_PREVIEW_CHARS
 
 
 @command_named("extract", "trace.statelog.jsonl -o trace.eval.json")
 @click.argument("statelog", metavar="FILE")
-@click.option("-o", "--out", metavar="PATH", help="Where to write.  [default: NAME.eval.json]")
-@click.option(
+@flag(
+    "-o",
+    "--out",
+    metavar="PATH",
+    help="Where to write.  [default: NAME.eval.json]",
+    heading=Heading.WRITING,
+)
+@flag(
     "--preview-chars",
     type=int,
     default=DEFAULT_PREVIEW_CHARS,
     show_default=True,
     help="How much of each tool's arguments and output to keep; 0 keeps all.",
+    heading=Heading.WRITING,
 )
-@click.option("--compact", is_flag=True, help="Write the record on one line.")
+@flag("--compact", is_flag=True, help="Write the record on one line.", heading=Heading.WRITING)
 def command(statelog: str, out: str | None, preview_chars: int, compact: bool) -> int:
     """Turn a statelog into an eval record. Exits 1 if the trace has no output."""
     suffix = ".statelog.jsonl" if statelog.endswith(".statelog.jsonl") else ".jsonl"

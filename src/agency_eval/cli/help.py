@@ -5,24 +5,15 @@ from typing import Any
 
 import click
 
-# In the order in which they are shown. A flag that is under none is shown last.
-_HEADINGS = {
-    "The agent": "--agent --agent-cmd --agent-stdin --agent-url --agent-body --agent-output "
-    "--agent-header --param",
-    "The baseline": "--baseline --baseline-agent --baseline-param --reuse",
-    "What to read": "--inputs --goal --checks --rubric --labels --no-grade --only --limit",
-    "Running": "--trials --parallel --timeout --user-model --cluster --continue-on-error "
-    "--fresh-imports --shared-imports --link --cwd",
-    "Stored runs": "--run-id --runs-dir --resume --retry-failed",
-    "The decision and the gate": "--fail-if --tolerance --max-increase --allow-regressions "
-    "--min-score --alpha --stop-early --seed",
-    "What to write": "--out --report --preview-chars --compact",
-    "The judge": "--judge --judge-option --judge-instructions --show --show-budget --samples "
-    "--position-bias --confidence-threshold --margin-threshold",
-    "Calls and cost": "--dry-run --max-cost --max-calls --cache --concurrency --call-timeout",
-    "Fields that have other names": "--id-column --task-column --goal-column --expected-column "
-    "--tags-column --response-column --trial-column --system-column --score-column",
-}
+from agency_eval.core.options import Heading
+
+
+class Flag(click.Option):
+    """A flag, with the heading under which it is shown."""
+
+    def __init__(self, *args: Any, heading: Heading, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.heading = heading
 
 
 class Command(click.Command):
@@ -33,17 +24,17 @@ class Command(click.Command):
         self.examples = examples
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {
-            max(option.opts, key=len): record
-            for option in self.get_params(ctx)
-            if isinstance(option, click.Option) and (record := option.get_help_record(ctx))
-        }
-        for heading, flags in _HEADINGS.items():
-            if under := [records.pop(flag) for flag in flags.split() if flag in records]:
-                with formatter.section(heading):
-                    formatter.write_dl(under)
-        with formatter.section("Help" if len(records) == 1 else "Other"):
-            formatter.write_dl(list(records.values()))
+        sections: dict[Heading | None, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                heading = parameter.heading if isinstance(parameter, Flag) else None
+                sections.setdefault(heading, []).append(record)
+        for heading in Heading:
+            if heading in sections:
+                with formatter.section(heading.value):
+                    formatter.write_dl(sections[heading])
+        with formatter.section("Help" if len(sections[None]) == 1 else "Other"):
+            formatter.write_dl(sections[None])
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples" if len(self.examples) > 1 else "Example"):

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from agency_eval.api.judge import judge
-from agency_eval.cli import options
+from agency_eval.api.judge import JudgeOptions, judge
 from agency_eval.cli.exit_codes import verdict_exit_code
+from agency_eval.cli.flags import flags, result_flags
 from agency_eval.cli.help import command_named
 from agency_eval.cli.results import run_command
 from agency_eval.results.verdicts import SuiteVerdict
@@ -20,21 +20,12 @@ from agency_eval.results.verdicts import SuiteVerdict
 )
 @click.argument("a")
 @click.argument("b")
-@click.option("--goal", metavar="TEXT", help="What success looks like. Required for two records.")
-@click.option("-o", "--out", metavar="PATH", help="Where to write.  [default: A.vs.B.verdict.json]")
-@options.report_option
-@options.suite_option
-@options.labels_option
-@options.sampling_options
-@options.threshold_option
-@options.margin_option
-@options.decision_options
-@options.judge_option
-@options.model_options
-def command(a: str, b: str, **flags: Any) -> int:
+@flags(JudgeOptions)
+@result_flags
+def command(a: str, b: str, **given: Any) -> int:
     """Compare two eval records, statelogs or runs. A is the baseline, B the candidate."""
-    flags["out"] = flags["out"] or f"{_stem(a)}.vs.{_stem(b)}.verdict.json"
-    verdict = run_command(judge, [a, b], flags)
+    given["out"] = given["out"] or f"{_stem(a)}.vs.{_stem(b)}.verdict.json"
+    verdict = run_command(judge, [a, b], given)
     return verdict_exit_code(verdict) if isinstance(verdict, SuiteVerdict) else 0
 
 

@@ -2,15 +2,17 @@ import contextlib
 import datetime
 import functools
 
-import click
-
-from agency_eval.api.overview import each_run
+from agency_eval.cli.flags import flag, flags
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.json_text import as_text
 from agency_eval.core.messages import dollars, one_line
+from agency_eval.core.options import Heading
+from agency_eval.engine.overviews import each_run
 from agency_eval.reports.summary import percent
 from agency_eval.results.overview import RunOverview
+from agency_eval.runs import layout
+from agency_eval.runs.options import RunsDirOptions
 
 _HEADER = ["Run", "Started", "Commit", "Inputs", "Trials", "Passed", "Cost", "Parameters"]
 _FIGURES = range(3, 7)
@@ -18,15 +20,16 @@ _UNKNOWN = "–"
 
 
 @command_named("list", "", "--limit 5")
-@click.option(
-    "--runs-dir", metavar="DIR", default="runs", show_default=True, help="Where runs are kept."
+@flag(
+    "--limit", type=int, metavar="N", help="Show only the newest N runs.", heading=Heading.READING
 )
-@click.option("--limit", type=int, metavar="N", help="Show only the newest N runs.")
-def command(runs_dir: str, limit: int | None) -> None:
+@flags(RunsDirOptions)
+def command(runs_dir: str | None, limit: int | None) -> None:
     """Show the runs, newest first, with their date, commit, pass rate, cost and parameters.
 
     A + after a commit means that the run also had changes that were not committed.
     """
+    runs_dir = runs_dir or layout.RUNS
     with progress_bar() as bar:
         rows = list(map(_row, each_run(runs_dir, limit, functools.partial(bar, label="runs read"))))
     if not rows:

@@ -3,17 +3,21 @@ from typing import Any
 
 import click
 
+from agency_eval.analysis.options import GateOptions
 from agency_eval.api.report import check_report_path, folder_of, result_in, write_report
-from agency_eval.api.result_paths import check_result_path
-from agency_eval.cli import options
 from agency_eval.cli.exit_codes import gate_exit_code
+from agency_eval.cli.flags import flag, flags
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import say
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_json
+from agency_eval.core.options import Heading
+from agency_eval.engine.options import LabelOptions
+from agency_eval.engine.result_paths import check_result_path
 from agency_eval.reports.summaries import summarise
 from agency_eval.reports.terminal import terminal_text
 from agency_eval.results.loading import Result
+from agency_eval.runs.options import RunsDirOptions
 from agency_eval.runs.reading import find_run
 
 
@@ -24,17 +28,18 @@ from agency_eval.runs.reading import find_run
     "runs/new",
 )
 @click.argument("source", metavar="FILE_OR_RUN")
-@click.option(
+@flag(
     "-o",
     "--out",
     metavar="PATH",
     multiple=True,
     help="Where to write: .html, .md, .xml (JUnit), .csv, or .json for the result itself. May be "
     "repeated.  [default: its name with .html]",
+    heading=Heading.WRITING,
 )
-@options.labels_option
-@options.gate_options
-@options.runs_dir_option
+@flags(LabelOptions)
+@flags(GateOptions)
+@flags(RunsDirOptions)
 def command(
     source: str, out: tuple[str, ...], labels: str | None, runs_dir: str | None, **gate: Any
 ) -> int:

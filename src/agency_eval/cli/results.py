@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from agency_eval.api.driver import Job, drive, plan_of, size_of
 from agency_eval.api.report import check_report_path, report
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import notice
+from agency_eval.engine.commands import carry_out, plan_of, size_of
+from agency_eval.engine.jobs import Job
 from agency_eval.reports.summaries import summarise
 from agency_eval.reports.summary import estimate_text
 from agency_eval.reports.terminal import terminal_text
@@ -36,7 +37,7 @@ def run_command(
         return None
     had_out = job.out is not None and os.path.isfile(job.out)
     with progress_bar() as job.bar:
-        result = drive(job)
+        result: R = carry_out(job)
     _present(job, result, reports, had_out, rows_shown)
     return result
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
-from agency_eval.api.check import check_own_run
-from agency_eval.api.run import RunProgress, run
-from agency_eval.cli import options
+from agency_eval.api.run import RunOptions, run
+from agency_eval.cli.flags import flags, run_to_make_or_resume
 from agency_eval.cli.help import command_named
 from agency_eval.cli.output import progress_bar, say
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, dollars, duration, first_line, notice, one_line
+from agency_eval.engine.checking import check_own_run
+from agency_eval.engine.running import RunProgress
 from agency_eval.reports.summaries import summarise
 from agency_eval.reports.terminal import terminal_text
 from agency_eval.runs import layout
@@ -34,28 +35,20 @@ _COMPILE_TIME = "it configures Agency's compiler. Put it inside --agent-cmd."
     "--agent agent.py --inputs suite.yaml --run-id new --trials 3",
     '--agent-cmd "node agent.js {task}" --inputs suite.csv --parallel 8',
 )
-@options.agent_options
-@options.run_options
-@click.option(
-    "--continue-on-error/--no-continue-on-error",
-    default=True,
-    help="Go on after a failure, or start no more trials and exit 2.",
-)
-@click.option("--max-calls", type=int, help="The most calls for the simulated user.")
-@click.option("--max-cost", type=float, metavar="USD", help="The most for the simulated user.")
 @_unsupported(
     "--graders", "TypeScript graders can't run here. Use `checks` or `agency eval score`."
 )
 @_unsupported("--max-tool-call-rounds", _COMPILE_TIME)
 @_unsupported("--max-tool-result-chars", _COMPILE_TIME)
 @_unsupported("--strict", _COMPILE_TIME, is_flag=True)
-def command(resume: str | None, run_id: str | None, **flags: Any) -> int:
+@flags(RunOptions)
+def command(resume: str | None, run_id: str | None, **given: Any) -> int:
     """Run an agent over a suite, with each trial kept apart from the project and the others."""
-    flags |= options.run_to_make_or_resume(resume, run_id)
+    given |= run_to_make_or_resume(resume, run_id)
     with progress_bar() as bar:
-        summary = run(on_progress=lambda now: bar(now.done, now.total, _label(now)), **flags)
+        summary = run(on_progress=lambda now: bar(now.done, now.total, _label(now)), **given)
     ok_trials = sum(row.status == "success" for row in summary.trials)
-    has_stopped = ok_trials < len(summary.trials) and not flags["continue_on_error"]
+    has_stopped = ok_trials < len(summary.trials) and given["continue_on_error"] is False
     say(_summary_text(summary, "stopped" if has_stopped else "completed"))
     if checks := check_own_run(summary.run_dir):
         say(f"\n{terminal_text(summarise(checks))}")

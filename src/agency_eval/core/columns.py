@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping, MutableMapping
-from typing import Any, TypedDict
+from typing import Any
 
 from msgspec import UNSET
 
@@ -38,22 +38,6 @@ LIST_KEYS = (
 _OURS = ("customid", "id", "task", "input", "goal", "expected", "response", "trial", "epoch")
 """One of these is taken, in this order, before any other name for its role, unless it is empty."""
 _WHAT = {"expected": "expected answer"}
-
-
-class ColumnOptions(TypedDict, total=False):
-    """The keywords that name a suite's fields, each of which may be a dotted path."""
-
-    id_column: str | None
-    task_column: str | None
-    goal_column: str | None
-    expected_column: str | None
-    tags_column: str | None
-
-
-def named_columns(options: Mapping[str, Any]) -> dict[str, str]:
-    """Return the field that these keywords name for each role."""
-    given = (name for name, value in options.items() if name.endswith("_column") and value)
-    return {name.removesuffix("_column"): options[name] for name in given}
 
 
 @functools.lru_cache(maxsize=4096)

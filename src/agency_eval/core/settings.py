@@ -1,118 +1,70 @@
-"""Settings for judging: arguments beat the environment, which beats `pyproject.toml`."""
+"""The options of the judge and its calls, which are also settings."""
 
-import os
-import tomllib
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
-from agency_eval.core import json_text
-from agency_eval.core.columns import ColumnOptions
-from agency_eval.core.errors import InputError
-from agency_eval.core.files import StrPath, read_text
-from agency_eval.core.messages import nearest_hint
+from agency_eval.core.files import StrPath
+from agency_eval.core.options import NO_PAIRS, Heading, Options, option
 
 Show = Literal["auto", "answer"]
+PAIR_OPTIONS = ("position_bias", "confidence_threshold", "margin_threshold")
+"""The settings that only comparing two responses uses."""
+JUDGE_DEFAULT = "by the first key that is set, else the local model"
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+def _setting(default: Any, help: str, **details: Any) -> Any:
+    return option(default, help, is_setting=True, **details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallOptions(Options):
+    """How a model is called, and what the calls may cost."""
+
+    heading = Heading.CALLS
+    max_cost: Annotated[float, Meta(ge=0)] | None = _setting(
+        None, "Stop before the cost could pass this.", metavar="USD"
+    )
+    max_calls: Annotated[int, Meta(ge=0)] | None = _setting(
+        None, "Stop, with a partial result, after this many calls."
+    )
+    cache: bool = _setting(True, "Reuse and keep replies.", default_text="cache")
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = _setting(16, "Calls in flight.")
+    call_timeout: Annotated[float, Meta(gt=0)] = _setting(120, "Seconds that a call may take.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(CallOptions):
     """The judging settings. No endpoint or key is one, so a cloned project can't redirect it."""
 
-    judge: str | None = None
-    judge_options: dict[str, Any] = {}
-    judge_instructions: str | None = None
-    show: Show = "auto"
-    show_budget: Annotated[int, Meta(ge=1000)] = 60_000
-    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
-    call_timeout: Annotated[float, Meta(gt=0)] = 120
-    cache: bool = True
-    max_calls: Annotated[int, Meta(ge=0)] | None = None
-    max_cost: Annotated[float, Meta(ge=0)] | None = None
-    samples: Annotated[int, Meta(ge=1, le=1000)] = 3
-    confidence_threshold: Annotated[int, Meta(ge=0, le=100)] = 50
-    margin_threshold: Annotated[int, Meta(ge=0)] = 0
-    position_bias: Literal["swap", "none"] = "swap"
-    alpha: Annotated[float, Meta(gt=0, le=0.5)] = 0.05
-
-
-class JudgeOptions(TypedDict, total=False):
-    """The keywords that set up a judge. One that is left out, or None, comes from the settings."""
-
-    judge_options: Mapping[str, Any] | None
-    judge_instructions: StrPath | None
-    show: Show | None
-    show_budget: int | None
-    concurrency: int | None
-    call_timeout: float | None
-    cache: bool | None
-    max_calls: int | None
-    max_cost: float | None
-    samples: int | None
-    confidence_threshold: int | None
-    margin_threshold: int | None
-    position_bias: Literal["swap", "none"] | None
-    alpha: float | None
-
-
-class SuiteAndJudgeOptions(JudgeOptions, ColumnOptions, total=False):
-    """The keywords of a command that may read a suite and call a judge."""
-
-
-def judge_settings(model: object, options: JudgeOptions) -> Settings:
-    """Merge a command's keywords with the environment and the project's settings."""
-    own = {
-        name: value for name, value in options.items() if name not in ColumnOptions.__annotations__
-    }
-    return load_settings({**own, "judge": model if isinstance(model, str) else None})
-
-
-def load_settings(given: Mapping[str, Any]) -> Settings:
-    """Merge and check all three sources. A value of None in `given` means it was not given."""
-    kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
-    values = {}
-    for place, name, value in (*_from_project(), *_from_environment(), *_from_arguments(given)):
-        if name not in kinds:
-            raise InputError(f"{place}: unknown setting. {nearest_hint(name, list(kinds))}")
-        try:
-            if name == "judge_options" and isinstance(value, str):
-                value = json_text.decode(value)
-            values[name] = msgspec.convert(value, kinds[name], strict=False)
-        except ValueError as error:
-            raise InputError(f"{place}: {value!r} is not allowed. {error}.") from None
-    return Settings(**values)
-
-
-def _from_arguments(given: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    for name, value in given.items():
-        if value is not None:
-            plain = os.fspath(value) if isinstance(value, os.PathLike) else value
-            yield f"--{name.replace('_', '-')}", name, plain
-
-
-def _from_environment() -> Iterator[tuple[str, str, Any]]:
-    for name in Settings.__struct_fields__:
-        variable = f"AGENCY_EVAL_{name.upper()}"
-        if value := os.environ.get(variable):
-            yield variable, name, value
-
-
-def _from_project() -> Iterator[tuple[str, str, Any]]:
-    here = Path.cwd()
-    candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
-    path = next((path for path in candidates if path.is_file()), None)
-    if path is None:
-        return
-    try:
-        project = tomllib.loads(read_text(path))
-        tools = msgspec.convert(project.get("tool", {}), dict[str, Any])
-        table = msgspec.convert(tools.get("agency-eval", {}), dict[str, Any])
-    except ValueError as error:
-        raise InputError(f"{path}: {error}. Fix the file.") from None
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        if name == "judge_instructions" and isinstance(value, str):
-            value = str(path.parent / value)
-        yield f"{path}: [tool.agency-eval] {key}", name, value
+    heading = Heading.JUDGE
+    judge: Any = _setting(
+        None, "The judge.", metavar="PROVIDER:MODEL", default_text=JUDGE_DEFAULT, checked_as=Any
+    )
+    judge_options: Mapping[str, Any] = _setting(
+        NO_PAIRS,
+        "A parameter for the judge's service, such as temperature=0.",
+        flag="--judge-option",
+    )
+    judge_instructions: StrPath | None = _setting(
+        None, "Your own rules for the judge.", metavar="FILE", checked_as=str
+    )
+    show: Show = _setting(
+        "auto", "Send the judge turns, tool calls and changed files too, or only final responses."
+    )
+    show_budget: Annotated[int, Meta(ge=1000)] = _setting(
+        60_000, "The most of those in one prompt.", metavar="CHARACTERS"
+    )
+    samples: Annotated[int, Meta(ge=1, le=1000)] = _setting(3, "Judge samples per input.")
+    position_bias: Literal["swap", "none"] = _setting(
+        "swap", "Alternate the responses' order across samples, or keep it."
+    )
+    confidence_threshold: Annotated[int, Meta(ge=0, le=100)] = _setting(
+        50, "The least confidence that counts as a win."
+    )
+    margin_threshold: Annotated[int, Meta(ge=0)] = _setting(0, "The lead in wins to exceed.")
+    alpha: Annotated[float, Meta(gt=0, le=0.5)] = _setting(
+        0.05, "The accepted chance of a false finding.", heading=Heading.DECISION
+    )

@@ -22,12 +22,9 @@ from agency_eval.records.loading import load_record
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config, RunSummary
-from agency_eval.runs.reading import Trial
+from agency_eval.runs.trial import Trial, TrialKey
 from agency_eval.runs.writing import (
-    Ending,
-    TrialKey,
     check_unused,
-    ending_of,
     finish_trial,
     staged_run,
     write_summary,
@@ -70,7 +67,7 @@ class _ImportedRun:
         self, source: StrPath, folder: Path, matcher: Matcher, stack: contextlib.ExitStack
     ) -> None:
         self.folder, self._source, self._matcher = folder, source, matcher
-        self._names, self._endings = FolderNames(), dict[TrialKey, Ending]()
+        self._names, self._trials = FolderNames(), dict[TrialKey, Trial]()
         self._scrub = secret_remover(known_secrets())
         is_in_runs = folder.parent.name == layout.RUNS
         staging = staged_run(folder, ignore_in_git=is_in_runs, final=lambda: self.folder)
@@ -82,17 +79,17 @@ class _ImportedRun:
             raise InputError(f"{self._source}: more than {MAX_SUITE_INPUTS:,} inputs. Split it.")
         name = self._names.add(item.id) if number == 1 else self._names.by_id[item.id]
         folder = self._root / layout.INPUTS / name
-        self._endings[item.id, number] = _write(folder, item, number, imported, self._scrub)
+        self._trials[item.id, number] = _write(folder, item, number, imported, self._scrub)
 
     def finish(self, system: str | None) -> RunSummary:
-        source, endings = self._source, self._endings
+        source, trials = self._source, self._trials
         for input_id, name in self._names.by_id.items():
             folder, order = self._root / layout.INPUTS / name, self._matcher.trial_order(input_id)
             item = self._matcher.inputs[input_id]
             (folder / layout.INPUT).write_bytes(self._scrub(json_text.encode(item, indent=2)))
             if order != sorted(order):
                 _renumber(folder, order)
-                endings |= {(input_id, n): endings[input_id, old] for n, old in enumerate(order, 1)}
+                trials |= {(input_id, n): trials[input_id, old] for n, old in enumerate(order, 1)}
         config = Config(
             run_id=os.path.basename(os.path.abspath(self.folder)),
             agent_label=system or f"imported from {os.path.basename(source)}",
@@ -101,13 +98,13 @@ class _ImportedRun:
             provenance={"inputsSource": {"source": os.fspath(source)}},
         )
         write_atomic(self._root / layout.CONFIG, map(self._scrub, json_text.indented_parts(config)))
-        summary = write_summary(self._root, config, self._names.by_id, endings)
+        summary = write_summary(self._root, config, self._names.by_id, trials)
         if unmeasured := sum(not (i.goal or i.checks or i.metrics) for i in config.inputs):
             warn(
                 f"{source}: no goal for {counted(unmeasured, 'input')}. Pass --goal or --inputs, "
                 "or judge with --inputs."
             )
-        if silent := sum(ending.no_response for ending in endings.values()):
+        if silent := sum(trial.failure == "no response" for trial in trials.values()):
             warn(
                 f"{source}: no response text in {counted(silent, 'result')}. Each counts as failed."
             )
@@ -120,7 +117,7 @@ def _write(
     number: int,
     imported: Imported,
     scrub: Callable[[bytes], bytes],
-) -> Ending:
+) -> Trial:
     folder = input_folder / layout.trial_folder(number)
     folder.mkdir(parents=True)
     if imported.error:  # A service that turns a key down often repeats it.
@@ -141,7 +138,7 @@ def _write(
         record.timed = False
     finish_trial(input_folder, number, record, imported.error)
     error = imported.error
-    return ending_of(Trial("ok" if error is None else "failed", Transcript(record), error), item)
+    return Trial("ok" if error is None else "failed", Transcript(record), error).summed_up(item)
 
 
 def _renumber(input_folder: Path, order: list[int]) -> None:

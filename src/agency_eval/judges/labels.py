@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,14 +11,12 @@ from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
-from agency_eval.core.json_text import structure_in, value_text
+from agency_eval.core.json_text import value_text
 from agency_eval.core.secrets import without_anything_like_a_key
-from agency_eval.core.settings import Show
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import Winner
-from agency_eval.judges.showing import Shown, shown_of, shown_with_log
-from agency_eval.wire.messages import are_messages
+from agency_eval.judges.showing import Shown
 
 _REQUIRED = ("goal", "a", "b", "label")
 _LABELS: dict[str, Winner | None] = {"a": "A", "b": "B", "tie": "tie", "skip": None}
@@ -68,14 +66,6 @@ def read_labels(path: StrPath, columns: Mapping[str, str] | None = None) -> list
             "Label some in a report's label mode."
         )
     return rows
-
-
-def labelled_pairs(rows: list[LabelRow], show: Show) -> Iterator[LabelledPair]:
-    """Make ready what a judge is to see of each row that is no skip."""
-    for number, row in enumerate(rows, 1):
-        if row.label:
-            a, b = (_shown(row, side, show) for side in (0, 1))
-            yield LabelledPair(row.id or str(number), row.assignment, a, b, row.label)
 
 
 def text_digest(text: str | None) -> str:
@@ -142,16 +132,3 @@ def _count(text: str | None) -> int | None:
     plain = re.sub(r"[,. ](?=\d{3}\b)", "", (text or "").strip()).replace(",", ".")
     number = float(plain) if _NUMBER.fullmatch(plain) else 0.0
     return int(number) if number >= 1 and number.is_integer() else None
-
-
-def _shown(row: LabelRow, side: int, show: Show) -> Shown:
-    """Read one side: a response with its log, or a list of chat messages as a transcript."""
-    response = row.responses[side]
-    if any(row.logs) and show == "auto":
-        return shown_with_log(response, row.logs[side])
-    # In a row of label mode's, a response that looks like messages is still only a response.
-    if row.position is None and are_messages(messages := structure_in(response)):
-        from agency_eval.imports.from_chat import from_chat
-
-        return shown_of(from_chat(row.place, messages, {}).transcript(), show)
-    return Shown(response)

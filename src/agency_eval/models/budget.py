@@ -6,10 +6,15 @@ from agency_eval.models.protocol import StopError
 
 
 class Budget:
-    def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
+    """Without `covers_trials`, what the agents themselves spend is not counted."""
+
+    def __init__(
+        self, max_calls: int | None, max_cost: float | None, *, covers_trials: bool = True
+    ) -> None:
+        self.covers_trials = covers_trials
         self.max_calls = max_calls
         self.max_cost = max_cost
-        self._calls = 0
+        self.calls = 0
         self.spent = 0.0
         self._highest_cost = 0.0
         self._highest_trial = 0.0
@@ -17,15 +22,22 @@ class Budget:
         self._held: list[float] = []
         self._settled = asyncio.Event()
 
+    def carry_over(self, calls: int, cost: float, dearest_trial: float) -> None:
+        """Count what earlier sittings of the job spent."""
+        self.calls += calls
+        self.spent += cost
+        self._highest_trial = max(self._highest_trial, dearest_trial)
+
     async def reserve(self, worst_case: float) -> float:
         """Hold the most that a call can cost, waiting for others to settle if that may free it."""
         hold = max(worst_case, self._highest_cost)
         await self._wait_for_room(hold, "call")
-        if self.max_calls is not None and self._calls >= self.max_calls:
+        if self.max_calls is not None and self.calls >= self.max_calls:
             raise StopError(
-                f"--max-calls {self.max_calls} is reached. Run the command again to go on."
+                f"--max-calls {self.max_calls} is reached. "
+                "Raise it and run the command again to go on."
             )
-        self._calls += 1
+        self.calls += 1
         self._held.append(hold)
         return hold
 
@@ -39,6 +51,8 @@ class Budget:
 
         That says little at first, so no more trials run at a time than have ended, or else one.
         """
+        if not self.covers_trials:
+            return 0
         while self.max_cost is not None and self._held:
             fits = self.spent + sum(self._held) + self._highest_trial <= self.max_cost
             if fits and self._running_trials < max(1, self._ended_trials):
@@ -52,6 +66,8 @@ class Budget:
 
     def settle_trial(self, hold: float, cost: float) -> None:
         """Replace what was held for a trial by its recorded cost."""
+        if not self.covers_trials:
+            return
         self._highest_trial = max(self._highest_trial, cost)
         self._running_trials -= 1
         self._ended_trials += 1

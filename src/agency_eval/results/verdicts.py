@@ -204,7 +204,7 @@ class SuiteVerdict(Stored, kw_only=True):
     by_tag: list[TagFindings] = []
     labels: Labels | UnsetType = UNSET
     """With labels, the `preference` findings, the decision and the gate are the people's. The
-    counts of wins, `conclusion` and `per_input` stay the judge's."""
+    counts of wins and `per_input` stay the judge's."""
     policy: Policy
     show: Show | UnsetType = UNSET
     show_budget: int | UnsetType = UNSET

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from agency_eval.agents.outages import Outage
 from agency_eval.core import json_text
 from agency_eval.core.documents import convert, read_json_lines
 from agency_eval.core.errors import InputError
@@ -18,13 +19,14 @@ from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.core.messages import warn
 from agency_eval.records import fields
 from agency_eval.runs import layout
+from agency_eval.runs.trial import TrialKey
 from agency_eval.suites.inputs import Input, current_id
 
 T = TypeVar("T")
 ANNOTATIONS = "annotations.jsonl"
 
 
-class StoredTrial(msgspec.Struct):
+class IndexEntry(msgspec.Struct):
     """What a run's indexes say of one trial."""
 
     folder: str | None = None
@@ -36,7 +38,7 @@ class StoredTrial(msgspec.Struct):
 class StoredInput(msgspec.Struct):
     input: Input
     folder: str | None
-    trials: dict[int, StoredTrial] = {}
+    trials: dict[int, IndexEntry] = {}
 
 
 class _Row(msgspec.Struct, rename="camel"):
@@ -87,6 +89,7 @@ class RunIndex:
         self.pairing: layout.Pairing | None = None
         self.left_out: set[str] = set()
         """The inputs that `compare` stopped before, which are no part of the run."""
+        self.outages: dict[TrialKey, tuple[Outage, ...]] = {}
         self.has_reused_trials = self._extracts = False
         if self._file(self.path, "tasks") and not self._file(self.path, layout.INPUTS):
             raise InputError(
@@ -111,6 +114,8 @@ class RunIndex:
             config.agent_label,
         )
         self.pairing, self.has_reused_trials = config.pairing, bool(config.reused)
+        for met in self._index(layout.OUTAGES, list[layout.TrialOutages]) or ():
+            self.outages[met.input_id, met.trial] = met.outages
         rows = summary.inputs + summary.later_trials
         if config.pairing:
             self.left_out = set(config.pairing.left_out)
@@ -123,12 +128,12 @@ class RunIndex:
         numbers = range(1, (config.trials or 1) + 1)
         for input_id in dict.fromkeys((*planned, *(row.input_id for row in rows), *found)):
             stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
-            stored.trials = {number: StoredTrial() for number in numbers}
+            stored.trials = {number: IndexEntry() for number in numbers}
             self.inputs[input_id] = stored
         for row in rows:
             has_failed = row.status != "success" and not row.no_response
             failure = row.error_message or "failed" if has_failed else None
-            self.inputs[row.input_id].trials[row.trial] = StoredTrial(None, failure, True)
+            self.inputs[row.input_id].trials[row.trial] = IndexEntry(None, failure, True)
         for stored in list(self.inputs.values()):
             if (new_id := current_id(stored.input)) not in self.inputs:
                 self.inputs[new_id] = self.inputs.pop(stored.input.id)
@@ -167,9 +172,9 @@ class RunIndex:
         planned = min(int(fields.number(fields.member(flags, "trials")) or 1), MAX_TRIALS)
         stored = self.inputs.setdefault(test.id, StoredInput(test, None))
         if folder != self.path and not stored.trials:
-            stored.trials = {n: StoredTrial() for n in range(1, planned + 1)}
+            stored.trials = {n: IndexEntry() for n in range(1, planned + 1)}
         failure = None if ended == "ok" else str(line.get("error") or ended)
-        stored.trials[number] = StoredTrial(folder, failure, was_reported=True)
+        stored.trials[number] = IndexEntry(folder, failure, was_reported=True)
 
     def _index(self, name: str, kind: type[T]) -> T | None:
         path = self._file(self.path, name)

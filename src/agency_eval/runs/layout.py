@@ -4,12 +4,15 @@ from typing import Any, Literal
 
 import msgspec
 
+from agency_eval.agents.outages import Outage
 from agency_eval.records.record import UserSpend
 from agency_eval.suites.inputs import Input
 
 RUNS = "runs"
 CONFIG = "config.json"
 SUMMARY = "summary.json"
+OUTAGES = "outages.json"
+BUDGET = "budget.json"
 INPUTS = "inputs"
 
 # Within an input's folder.
@@ -40,13 +43,21 @@ class Pairing(msgspec.Struct, rename="camel", kw_only=True):
 
     id: str
     trials: int
-    """Any trial past these was run to confirm or clear an input."""
+    """Any trial past these is a follow-up."""
     baseline: dict[str, Any] = {}
     options: dict[str, Any] = {}
     """The flags of `judge` that it was given."""
     left_out: list[str] = []
     """The inputs that stopping early made unnecessary."""
     notes: list[str] = []
+
+
+class TrialOutages(msgspec.Struct, rename="camel"):
+    """The outages that one trial met, oldest first."""
+
+    input_id: str
+    trial: int
+    outages: tuple[Outage, ...]
 
 
 class Config(msgspec.Struct, rename="camel", kw_only=True):

@@ -1,6 +1,7 @@
 """Checking the options of `run`, and working out what is to be run where."""
 
 import os
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,17 @@ from typing import Any
 import msgspec
 
 from agency_eval.agents.editable import editable_folders
-from agency_eval.agents.kinds import NAMING_OPTIONS, flag_of, make_agent
-from agency_eval.agents.protocol import Agent, AgentOptions
+from agency_eval.agents.kinds import NAMING_OPTIONS, make_agent
+from agency_eval.agents.protocol import Agent
 from agency_eval.agents.url import stored_header, stored_url
 from agency_eval.checks.check import Command
 from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
-from agency_eval.core.columns import named_columns
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside, read_json
 from agency_eval.core.limits import MAX_TRIALS
 from agency_eval.core.messages import counted, listed, nearest_hint, warn
+from agency_eval.core.options import options_of
 from agency_eval.core.secrets import (
     KEY_MARK,
     known_secrets,
@@ -29,6 +30,7 @@ from agency_eval.core.secrets import (
 from agency_eval.runs import layout
 from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.layout import Config
+from agency_eval.runs.options import Invocation
 from agency_eval.runs.project import Project, Survey
 from agency_eval.runs.provenance import Watch, version_of
 from agency_eval.runs.reading import find_suite
@@ -37,28 +39,6 @@ from agency_eval.runs.writing import check_unused
 from agency_eval.suites.forms import suite_paths
 from agency_eval.suites.inputs import Input, digest, is_portable
 from agency_eval.suites.loading import load_suite
-
-DEFAULT_TIMEOUT = 60
-
-
-class Invocation(AgentOptions, kw_only=True):
-    """The options that say what a run is. They are stored, so `--resume` needs only the id."""
-
-    inputs: str | None = None
-    goal: str | None = None
-    id_column: str | None = None
-    task_column: str | None = None
-    goal_column: str | None = None
-    expected_column: str | None = None
-    tags_column: str | None = None
-    only: list[str] = []
-    limit: int | None = None
-    trials: int | None = None
-    cwd: str | None = None
-    link: list[str] = []
-    timeout: float | None = None
-    no_grade: bool = False
-    user_model: str | None = None
 
 
 class Plan(msgspec.Struct, kw_only=True):
@@ -99,8 +79,8 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
         )
     stored = read_json(root / layout.CONFIG, Config, "a run's config.json")
     try:
-        before = msgspec.convert(stored.provenance.get("invocation"), Invocation)
-    except msgspec.ValidationError:
+        before = Invocation.from_stored(stored.provenance.get("invocation"))
+    except ValueError:
         raise InputError(f"{root}: another tool made this run. Start a new one.") from None
     plan = _plan(_with_stored_options(asked, before), root)
     if change := _change(stored, before, plan):
@@ -116,15 +96,14 @@ def resumed_plan(asked: Invocation, runs_dir: StrPath, run_id: str | None) -> Pl
 
 
 def _with_stored_options(asked: Invocation, before: Invocation) -> Invocation:
-    given = {key: value for key, value in msgspec.structs.asdict(asked).items() if value}
+    given = {key: value for key, value in asked.values().items() if value}
     if given.keys() & NAMING_OPTIONS:
         given = dict.fromkeys(NAMING_OPTIONS) | given
-    for name, value in msgspec.structs.asdict(before).items():
+    for name, value in before.values().items():
         if name not in given and KEY_MARK in str(value):
-            raise InputError(
-                f"{flag_of(name)} may have held a key, and was not kept. Pass it again."
-            )
-    return msgspec.structs.replace(before, **given)
+            flag = options_of(Invocation)[name].flag
+            raise InputError(f"{flag} may have held a key, and was not kept. Pass it again.")
+    return replace(before, **given)
 
 
 def _root(runs_dir: StrPath, run_id: str) -> Path:
@@ -144,7 +123,7 @@ def _plan(asked: Invocation, root: Path) -> Plan:
     if asked.trials is not None and not 1 <= asked.trials <= MAX_TRIALS:
         raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}.")
     if asked.inputs is not None:
-        asked = msgspec.structs.replace(asked, inputs=find_suite(asked.inputs, root.parent))
+        asked = replace(asked, inputs=find_suite(asked.inputs, root.parent))
     suite = _inputs(asked)
     if agent.needs_process and asked.cwd is None:
         require_guarded_files((check, item) for item in suite for check in item.checks)
@@ -170,7 +149,7 @@ def _plan(asked: Invocation, root: Path) -> Plan:
                 "Drop that, or name A with --baseline-agent."
             )
         revision = Revision(asked.revision, agent.folder or os.curdir, hidden)
-        asked = msgspec.structs.replace(asked, revision=revision.commit)  # A branch may move.
+        asked = replace(asked, revision=revision.commit)  # A branch may move.
     watch = Watch(agent, project, hidden, is_fixed=bool(revision))
     stored = _stored(asked)  # After the watch has read the .env files, whose keys are then known.
     label = stored.agent_cmd or agent.label
@@ -184,7 +163,7 @@ def _plan(asked: Invocation, root: Path) -> Plan:
             "inputsSource": {"source": asked.inputs or "--goal"},
             "files": {},
             "agent": {"entry" if asked.agent else "command": label},
-            "invocation": stored,
+            "invocation": stored.stored_form(),
             "params": stored.params,
             **version_of(agent, revision, hidden),
         },
@@ -210,12 +189,13 @@ def _import_folders(agent: Agent) -> list[str]:
 def _stored(asked: Invocation) -> Invocation:
     """Return the options as a run may store them, without any key."""
     remember_secrets(secrets_among({name: str(value) for name, value in asked.params.items()}))
-    safe = msgspec.structs.replace(
+    safe = replace(
         asked,
+        user_model=asked.user_model if isinstance(asked.user_model, str) else None,
         agent_url=asked.agent_url and stored_url(asked.agent_url),
-        agent_headers=list(map(stored_header, asked.agent_headers)),
+        agent_headers=tuple(map(stored_header, asked.agent_headers)),
     )
-    return msgspec.convert(without_keys(safe), Invocation)
+    return Invocation.from_stored(without_keys(safe.stored_form()))
 
 
 def _inputs(asked: Invocation) -> list[Input]:
@@ -223,7 +203,7 @@ def _inputs(asked: Invocation) -> list[Input]:
         raise InputError("give --inputs SUITE or --goal TEXT.")
     if asked.inputs is None:
         return [Input(id="input-1", task=asked.goal, goal=asked.goal)]
-    inputs = load_suite(asked.inputs, named_columns(msgspec.structs.asdict(asked)), goal=asked.goal)
+    inputs = load_suite(asked.inputs, asked.columns(), goal=asked.goal)
     if unmeasured := [item.id for item in inputs if not (item.goal or item.checks or item.metrics)]:
         problem = (
             f"{asked.inputs}: no `goal` or `checks` for {counted(len(unmeasured), 'input')}: "
@@ -265,7 +245,7 @@ def _check_folders(asked: Invocation, agent: Agent, inputs: list[Input]) -> None
         )
 
 
-def without_keys(options: msgspec.Struct) -> dict[str, Any]:
+def without_keys(options: object) -> dict[str, Any]:
     """Return options as plain values that may be stored."""
     return json_text.decode_as(
         secret_remover(known_secrets())(json_text.encode(options)), dict[str, Any]
@@ -279,7 +259,7 @@ def differing_option(label: str | None, before: Invocation, plan: Plan) -> str |
         return f"its agent was {label}"
     for name in ("params", "agent_stdin", "agent_body", "agent_output", "user_model", "cwd"):
         if getattr(before, name) != getattr(now, name):
-            return f"{flag_of(name)} was {getattr(before, name) or 'not given'}"
+            return f"{options_of(Invocation)[name].flag} was {getattr(before, name) or 'not given'}"
     return None
 
 

@@ -2,63 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Literal
-
-import msgspec
 
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside, read_bytes
-from agency_eval.core.folders import all_files, folder_digest
 from agency_eval.core.messages import warn
 from agency_eval.records import fields
 from agency_eval.records.builder import build_record
 from agency_eval.records.loading import is_statelog, load_record
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
-from agency_eval.runs.index import ANNOTATIONS, RunIndex, StoredInput, StoredTrial
-from agency_eval.runs.left_files import KeptFiles
+from agency_eval.runs.index import ANNOTATIONS, IndexEntry, RunIndex, StoredInput
+from agency_eval.runs.trial import Trial as Trial
 from agency_eval.suites.inputs import Input
-
-NO_RESPONSE = "it gave no response\nReturn the answer, or pass it to statelog.eval_output()."
-
-
-class Trial(msgspec.Struct):
-    """One try of one input. `error` is the agent's if it failed, and ours if it is missing."""
-
-    status: Literal["ok", "failed", "missing"]
-    transcript: Transcript | None = None
-    error: str | None = None
-    path: str | None = None
-    number: int = 1
-    workdir: str | None = None
-    """Where the files that it left are, if it ran in a folder of its own."""
-    project_folder: str | None = None
-    """Set if it worked in a copy of this folder, so that `workdir` has only what it changed."""
-
-    def left_files(self, snapshot: Path | None = None) -> KeptFiles | None:
-        """Return the files that it left, or None if they were not kept."""
-        if not (self.workdir and self.transcript and self.path and os.path.isdir(self.workdir)):
-            return None
-        changes = self.transcript.record.changed_files
-        results = Path(self.path).with_name(layout.COMMANDS)
-        project = None if changes is msgspec.UNSET else self.project_folder
-        return KeptFiles(Path(self.workdir), results, changes or {}, project, snapshot)
-
-    def lacks_response(self, item: Input) -> bool:
-        """Say whether it finished without a response that it owed, and so counts as failed."""
-        if self.status != "ok" or not self.transcript or self.transcript.record.eval_outputs:
-            return False
-        return item.needs_response and not self._has_changed_files(item)
-
-    def _has_changed_files(self, item: Input) -> bool:
-        if self.transcript and self.transcript.record.changed_files is not msgspec.UNSET:
-            return bool(self.transcript.record.changed_files)
-        # Release 0.1 kept the whole folder, and no list of changes.
-        if self.workdir is None or not os.path.isdir(self.workdir):
-            return False
-        if item.files_digest:
-            return folder_digest(Path(self.workdir)) != item.files_digest
-        return any(all_files(Path(self.workdir)))
 
 
 def find_run(path: StrPath, runs_dir: StrPath | None = None) -> StrPath:
@@ -109,14 +64,14 @@ class Run(RunIndex):
     def trial(self, input_id: str, number: int) -> Trial:
         """Read one trial, with its transcript."""
         stored = self.inputs.get(input_id)
-        unplanned = StoredTrial() if self.pairing else None
+        unplanned = IndexEntry() if self.pairing else None
         entry = stored.trials.get(number, unplanned) if stored else None
         if stored is None or entry is None:
             return Trial("missing", error="it is not in this run", number=number)
         return self._trial(stored, entry, number)
 
-    def extra_trials(self, input_id: str) -> set[int]:
-        """Return the numbers of the finished trials that were run to confirm or clear an input."""
+    def follow_ups(self, input_id: str) -> set[int]:
+        """Return the numbers of an input's finished follow-up trials."""
         stored = self.inputs.get(input_id)
         folder = stored and stored.folder and self.pairing and self._file(stored.folder, "trials")
         names = os.listdir(folder) if isinstance(folder, str) else ()
@@ -130,7 +85,7 @@ class Run(RunIndex):
         stored = self.inputs[item.id]
         stored.input, stored.folder = item, os.path.join(self.path, layout.INPUTS, folder_name)
 
-    def _trial(self, stored: StoredInput, entry: StoredTrial, number: int) -> Trial:
+    def _trial(self, stored: StoredInput, entry: IndexEntry, number: int) -> Trial:
         # Layout B keeps an input's only trial in the input's own folder.
         folder = entry.folder or (
             stored.folder
@@ -141,6 +96,9 @@ class Run(RunIndex):
         )
         trial = Trial("missing", number=number)
         trial.error = "its record is lost" if entry.was_reported else "it was never finished"
+        if self.outages and (outages := self.outages.get((stored.input.id, number))):
+            trial.outages = outages
+            trial.error = f"an outage: {outages[-1].error}"
         failure = entry.failure
         if folder:
             self._read_transcript(folder, trial)

@@ -5,16 +5,15 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import listed
 from agency_eval.records import fields
 from agency_eval.runs import layout
-from agency_eval.runs.plan import Invocation, Plan, differing_option
+from agency_eval.runs.options import Invocation
+from agency_eval.runs.plan import Plan, differing_option
 from agency_eval.runs.reading import Run
-from agency_eval.runs.writing import TrialKey
+from agency_eval.runs.trial import TrialKey
 from agency_eval.suites.inputs import FolderNames, Input, same_task
 
 
@@ -50,8 +49,8 @@ def copy_trials(earlier: Run, plan: Plan, root: Path) -> list[TrialKey]:
 def _difference(earlier: Run, plan: Plan) -> str | None:
     before, now = earlier.provenance, plan.config.provenance
     try:
-        asked = msgspec.convert(before.get("invocation"), Invocation)
-    except msgspec.ValidationError:
+        asked = Invocation.from_stored(before.get("invocation"))
+    except ValueError:
         return "`run` and `compare` did not make it"
     if problem := differing_option(earlier.label, asked, plan):
         return problem

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +16,26 @@ from agency_eval.agents.simulated_user import SimulatedUser
 from agency_eval.checks.applying import apply_check
 from agency_eval.checks.check import Check, Subject
 from agency_eval.checks.file_rules import settle_file_contains
-from agency_eval.core.errors import InputError, UnfinishedError
-from agency_eval.core.files import write_json
-from agency_eval.core.messages import counted, notice
+from agency_eval.core import json_text
+from agency_eval.core.errors import InputError
+from agency_eval.core.files import write_atomic, write_json
 from agency_eval.runs import layout
 from agency_eval.runs.baseline import as_of_revision
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
 from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.layout import RunSummary
-from agency_eval.runs.plan import DEFAULT_TIMEOUT, Plan
+from agency_eval.runs.options import DEFAULT_TIMEOUT
+from agency_eval.runs.plan import Plan
 from agency_eval.runs.reading import Run
 from agency_eval.runs.reusing import copy_trials
 from agency_eval.runs.scratch import SNAPSHOT, locked, scratch_folder
-from agency_eval.runs.writing import Ending, TrialKey, ending_of, staged_run, write_summary
+from agency_eval.runs.trial import Trial, TrialKey
+from agency_eval.runs.writing import staged_run, write_summary
 from agency_eval.suites.inputs import FolderNames, Input
 
 
 class Runner:
-    """Runs the trials of one plan that it is asked for, inside `async with runner.opened()`."""
+    """Runs the trials of one version that it is asked for. `engine/versions.py` opens it."""
 
     def __init__(
         self, plan: Plan, parallel: int | None, cluster: str | None, user: SimulatedUser | None
@@ -47,22 +49,11 @@ class Runner:
         self._parallel = [*earlier, parallel or "cluster"]
         self.executor = _executor(plan, parallel, cluster)
         self.folders = FolderNames(item.id for item in plan.config.inputs).by_id
-        self.endings: dict[TrialKey, Ending] = {}
-        self.unfinished: list[str] = []
-        """Why each trial that could not be finished was not."""
+        self.finished: dict[TrialKey, Trial] = {}
         self.snapshot: Path | None = None
         self.checked_in: Path | None = None
         """The snapshot in which commands check the trials, if it is not their own."""
         self.summary: RunSummary
-
-    @contextlib.asynccontextmanager
-    async def opened(self, *, retry_failed: bool = False) -> AsyncIterator[None]:
-        """Get the agent ready and make or reopen the run. Its summary is written at the end."""
-        async with contextlib.AsyncExitStack() as stack:
-            self.take_snapshot(stack)
-            await self.start_agent()
-            async with self.writing(stack, retry_failed=retry_failed):
-                yield
 
     def take_snapshot(self, stack: contextlib.AsyncExitStack) -> None:
         """Copy the project, so that no later edit reaches a trial. `stack` clears it away."""
@@ -101,37 +92,48 @@ class Runner:
                 write_json(staging / layout.CONFIG, config)
             self._lock(stack)
         if plan.is_resumed or reuse:
-            self.endings = _finished(Run(plan.root), retry_failed)
+            self.finished = _finished(Run(plan.root), retry_failed)
         # From here until the summary is written again, the trials' own files are the truth.
         (plan.root / layout.SUMMARY).unlink(missing_ok=True)
         try:
             yield
         finally:
             await self.executor.close()
-            summary = write_summary(plan.root, config, self.folders, self.endings)
+            summary = write_summary(plan.root, config, self.folders, self.finished)
             self.summary = msgspec.structs.replace(summary, run_dir=str(plan.root))
 
-    async def run_trial(self, item: Input, number: int) -> Ending | None:
-        """Run one trial, unless it is finished. None means that `unfinished` says why it isn't."""
+    async def run_trial(self, item: Input, number: int) -> Trial:
+        """Start one trial, unless it is finished. One that can't be finished is `missing`."""
+        if (item.id, number) not in self.finished:
+            trial = await self._start(item, number)
+            if trial.status == "missing":
+                self._note_outages(item, trial)
+                return trial
+            self.finished[item.id, number] = trial
+        # Also for an earlier trial, as a kill may have come between it and these checks.
+        if checks := [check for check in item.checks if check.command or check.file_contains]:
+            await asyncio.to_thread(self._check_files, item, number, checks)
+        return self.finished[item.id, number]
 
+    async def _start(self, item: Input, number: int) -> Trial:
         async def ask_user(messages: list[dict[str, Any]]) -> UserMessage:
             assert self._user and item.user
             return await self._user.next_message(item.user.instructions, messages, number)
 
-        if (item.id, number) not in self.endings:
-            try:
-                if item.user and self._user and self._user.session.stopped:
-                    raise TrialUnfinished(
-                        f"the simulated user failed: {self._user.session.stopped}"
-                    )
-                ending = await self.executor.run(self._spec(item, number), ask_user)
-            except TrialUnfinished as error:
-                self.unfinished.append(f"{item.id}: {error}")
-                return None
-            self.endings[item.id, number] = ending
-        if checks := [check for check in item.checks if check.command or check.file_contains]:
-            await asyncio.to_thread(self._check_files, item, number, checks)
-        return self.endings[item.id, number]
+        try:
+            if item.user and self._user and self._user.session.stopped:
+                raise TrialUnfinished(f"the simulated user failed: {self._user.session.stopped}")
+            return await self.executor.run(self._spec(item, number), ask_user)
+        except TrialUnfinished as error:
+            return Trial("missing", error=str(error), number=number)
+
+    def _note_outages(self, item: Input, trial: Trial) -> None:
+        if not trial.outages:
+            return
+        outages, key = self.run.outages, (item.id, trial.number)
+        outages[key] = outages.get(key, ()) + trial.outages
+        rows = [layout.TrialOutages(*key, met) for key, met in outages.items()]
+        write_atomic(self.plan.root / layout.OUTAGES, json_text.encode(rows, indent=2))
 
     @functools.cached_property
     def run(self) -> Run:
@@ -177,25 +179,6 @@ class Runner:
             ) from None
 
 
-@contextlib.contextmanager
-def advising_to_resume(run_id: str) -> Iterator[None]:
-    """Tell the user how to go on, if the enclosed work is interrupted or can't finish."""
-    try:
-        yield
-    except asyncio.CancelledError:
-        notice(f"What was finished is saved. Go on with --resume {run_id}")
-        raise
-    except (UnfinishedError, OSError) as error:
-        raise UnfinishedError(
-            f"{error} (What was finished is saved. Go on with --resume {run_id}.)"
-        ) from None
-
-
-def unfinished_error(reasons: list[str]) -> UnfinishedError:
-    """Make the error for a run in which some trials could not be finished."""
-    return UnfinishedError(f"{counted(len(reasons), 'trial')} could not be finished. {reasons[0]}")
-
-
 def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor:
     if cluster is None:
         return LocalExecutor(plan, parallel or 1)
@@ -208,11 +191,11 @@ def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor
     return ClusterExecutor(cluster, plan, parallel)
 
 
-def _finished(run: Run, retry_failed: bool) -> dict[TrialKey, Ending]:
-    endings = {
-        (input_id, trial.number): ending_of(trial, stored.input)
-        for input_id, stored in run.inputs.items()
-        for trial in (run.trial(input_id, n) for n in (*stored.trials, *run.extra_trials(input_id)))
-        if trial.status != "missing"
-    }
-    return {key: end for key, end in endings.items() if not (retry_failed and end.has_failed)}
+def _finished(run: Run, retry_failed: bool) -> dict[TrialKey, Trial]:
+    finished = {}
+    for input_id, stored in run.inputs.items():
+        for number in (*stored.trials, *run.follow_ups(input_id)):
+            trial = run.trial(input_id, number).summed_up(stored.input)
+            if trial.status == "ok" or (trial.status == "failed" and not retry_failed):
+                finished[input_id, number] = trial
+    return finished

@@ -6,46 +6,13 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import msgspec
-
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import write_atomic, write_json
 from agency_eval.core.folders import RUNS_GITIGNORE
 from agency_eval.records.record import StatelogEvalRecord, UserSpend
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config, RunSummary, SummaryRow
-from agency_eval.runs.reading import NO_RESPONSE, Trial
-from agency_eval.suites.inputs import Input
-
-
-class Ending(msgspec.Struct, tag=True):
-    """How one trial ended."""
-
-    error: str | None = None
-    cost_usd: float | None = None
-    unpriced_calls: int = 0
-    no_response: bool = False
-    user: UserSpend | None = None
-
-    @property
-    def has_failed(self) -> bool:
-        return self.error is not None or self.no_response
-
-
-TrialKey = tuple[str, int]
-"""An input's id, and a trial's number."""
-
-
-def ending_of(trial: Trial, item: Input) -> Ending:
-    """Sum up a finished trial for its run's summary."""
-    ending = Ending(trial.error, no_response=trial.lacks_response(item))
-    if transcript := trial.transcript:
-        ending.user = transcript.record.user or None
-        ending.unpriced_calls = transcript.unpriced_calls
-        ending.cost_usd = transcript.cost_usd
-        if 0 < ending.unpriced_calls < transcript.record.metrics["llmCalls"]:
-            ending.cost_usd = transcript.record.metrics["costUsdTotal"]
-    return ending
+from agency_eval.runs.trial import Trial, TrialKey
 
 
 def check_unused(folder: Path, advice: str) -> None:
@@ -104,18 +71,18 @@ def finish_trial(
 
 
 def write_summary(
-    root: Path, config: Config, folders: Mapping[str, str], endings: Mapping[TrialKey, Ending]
+    root: Path, config: Config, folders: Mapping[str, str], finished: Mapping[TrialKey, Trial]
 ) -> RunSummary:
-    """Write a run's summary. `folders` names each input's folder, in the suite's order."""
+    """Write the summary of a run's trials. `folders` names each input's, in the suite's order."""
     places = {input_id: place for place, input_id in enumerate(folders)}
     rows = [
-        _row(input_id, trial, f"{layout.INPUTS}/{folders[input_id]}", endings[input_id, trial])
-        for input_id, trial in sorted(endings, key=lambda key: (places[key[0]], key[1]))
+        _row(input_id, number, f"{layout.INPUTS}/{folders[input_id]}", finished[input_id, number])
+        for input_id, number in sorted(finished, key=lambda key: (places[key[0]], key[1]))
     ]
     first = [row for row in rows if row.trial == 1]
     errors = sum(row.status == "error" for row in first)
-    costs = [ending.cost_usd for ending in endings.values() if ending.cost_usd is not None]
-    spends = [ending.user for ending in endings.values() if ending.user]
+    costs = [trial.cost_usd for trial in finished.values() if trial.cost_usd is not None]
+    spends = [trial.user for trial in finished.values() if trial.user]
     user = UserSpend()
     for spend in spends:
         user.add(spend.cost_usd, spend.duration_ms)
@@ -128,7 +95,7 @@ def write_summary(
         error_count=errors,
         input_count=len(folders),
         cost_usd=sum(costs) if costs else None,
-        unpriced_calls=sum(ending.unpriced_calls for ending in endings.values()),
+        unpriced_calls=sum(trial.unpriced_calls for trial in finished.values()),
         trial_count=len(folders) * config.trials if config.trials else len(rows),
         later_trials=[row for row in rows if row.trial > 1],
         simulated_user=user if spends else None,
@@ -137,15 +104,15 @@ def write_summary(
     return summary
 
 
-def _row(input_id: str, trial: int, input_folder: str, ending: Ending) -> SummaryRow:
-    folder = f"{input_folder}/{layout.trial_folder(trial)}"
+def _row(input_id: str, number: int, input_folder: str, trial: Trial) -> SummaryRow:
+    folder = f"{input_folder}/{layout.trial_folder(number)}"
     return SummaryRow(
         input_id,
-        "error" if ending.has_failed else "success",
+        "success" if trial.status == "ok" else "error",
         f"{folder}/{layout.RECORD}",
         f"{folder}/{layout.STATELOG}",
-        f"{input_folder}/{layout.workdir(trial)}",
-        error_message=NO_RESPONSE if ending.no_response else ending.error,
-        no_response=ending.no_response,
-        trial=trial,
+        f"{input_folder}/{layout.workdir(number)}",
+        error_message=trial.error,
+        no_response=trial.failure == "no response",
+        trial=number,
     )

@@ -27,7 +27,8 @@ from agency_eval.runs.execution.executor import AskUserAsync
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
 from agency_eval.runs.execution.workspace import all_paths
 from agency_eval.runs.plan import Plan
-from agency_eval.runs.writing import Ending, clear_trial, finish_trial
+from agency_eval.runs.trial import Trial, crashed
+from agency_eval.runs.writing import clear_trial, finish_trial
 
 _PACKAGE = "agency-eval"
 _CONNECT_SECONDS = 10
@@ -102,28 +103,28 @@ class ClusterExecutor:
                 raise self._lost("it has no workers left")
         return self._parallel or max(1, self._threads)
 
-    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Trial:
         files = None
         if spec.files:
             seed = Path(spec.files)
             files = await asyncio.to_thread(
                 pack, seed, (n for n in all_files(seed) if may_travel(seed, n))
             )
-        ending: Ending
+        trial: Trial
         sent = msgspec.structs.replace(spec, input_folder=Path(spec.input_folder).name, files=None)
         try:
             async with self._playing_the_user(sent, ask_user):
-                ending, bundle = await self._submit(remote.run_on_worker, sent, files)
+                trial, bundle = await self._submit(remote.run_on_worker, sent, files)
         except TrialUnfinished:
             raise
         except distributed.KilledWorker:
-            ending, bundle = Ending(remote.LOST), None
+            trial, bundle = crashed(remote.LOST), None
         except AgencyEvalError as error:
             raise UnfinishedError(f"on a worker: {error}") from None
         except (Exception, distributed.client.FutureCancelledError) as error:
             raise self._lost(error) from None
-        _store(spec, ending, bundle)
-        return ending
+        _store(spec, trial, bundle)
+        return trial
 
     async def close(self) -> None:
         client, self._client = self._client, None
@@ -201,7 +202,7 @@ def _agent_plugin(plan: Plan, snapshot: Path | None) -> remote.AgentPlugin:
     return remote.AgentPlugin(plan.agent, plan.workdir, pack(snapshot, names), links)
 
 
-def _store(spec: TrialSpec, ending: Ending, bundle: bytes | None) -> None:
+def _store(spec: TrialSpec, trial: Trial, bundle: bytes | None) -> None:
     """Put a worker's files in the run, so that a kill leaves the trial whole or unfinished."""
     input_folder = Path(spec.input_folder)
     arriving = input_folder.parent.parent / ".arriving"
@@ -210,7 +211,7 @@ def _store(spec: TrialSpec, ending: Ending, bundle: bytes | None) -> None:
     for name in names:
         (arriving / name).mkdir(parents=True, exist_ok=True)
     if bundle is None:
-        finish_trial(arriving, spec.number, None, ending.error)
+        finish_trial(arriving, spec.number, None, trial.error)
     else:
         unpack(bundle, arriving)
     clear_trial(input_folder, spec.number)

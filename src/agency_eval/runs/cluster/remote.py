@@ -20,7 +20,7 @@ from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
 from agency_eval.runs.execution.pool import Pool, make_pool
 from agency_eval.runs.scratch import SNAPSHOT, scratch_folder
-from agency_eval.runs.writing import Ending
+from agency_eval.runs.trial import Trial, crashed
 
 MAX_STARTS = 2
 LOST = f"its worker was lost {MAX_STARTS} times"
@@ -111,13 +111,13 @@ def _ask_the_caller(run_name: str, spec: TrialSpec) -> AskUser:
 
 def run_on_worker(
     run_name: str, spec: TrialSpec, files: bytes | None
-) -> tuple[Ending, bytes | None]:
+) -> tuple[Trial, bytes | None]:
     """Run one trial, and return how it ended and its files. Its folder is only a name here."""
     # Dask restarts a lost task up to three times, by a setting that is the whole cluster's.
     client, counter = distributed.get_client(), [run_name, f"{spec.input_folder} {spec.number}"]
     starts = client.get_metadata(counter, 0)
     if starts >= MAX_STARTS:
-        return Ending(LOST), None
+        return crashed(LOST), None
     client.set_metadata(counter, starts + 1)
 
     plugin = _plugin(run_name)
@@ -129,9 +129,9 @@ def run_on_worker(
             spec, input_folder=str(folder), files=None if files is None else str(seed)
         )
         plugin.start()
-        ending = plugin.pool.run(here, _ask_the_caller(run_name, spec))
+        trial = plugin.pool.run(here, _ask_the_caller(run_name, spec))
         try:
-            return ending, pack(
+            return trial, pack(
                 folder,
                 (
                     name
@@ -140,7 +140,7 @@ def run_on_worker(
                 ),
             )
         except InputError:
-            return Ending("it left more files than can travel back", ending.cost_usd), None
+            return crashed("it left more files than can travel back", trial.cost_usd), None
 
 
 def _plugin(run_name: str) -> AgentPlugin:

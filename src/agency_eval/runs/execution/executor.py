@@ -11,7 +11,7 @@ from agency_eval.agents.conversation import UserMessage
 from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.execution.pool import Pool, make_pool
 from agency_eval.runs.plan import Plan
-from agency_eval.runs.writing import Ending
+from agency_eval.runs.trial import Trial
 
 AskUserAsync = Callable[[list[dict[str, Any]]], Coroutine[Any, Any, UserMessage]]
 
@@ -23,8 +23,8 @@ class Executor(Protocol):
     async def capacity(self) -> int:
         """Say how many trials to have running now."""
 
-    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
-        """Run one trial, and leave its finished files in the run."""
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Trial:
+        """Run one trial, and leave its files in the run, and return it summed up."""
 
     async def close(self) -> None:
         """End whatever is still running."""
@@ -48,7 +48,7 @@ class LocalExecutor:
     async def capacity(self) -> int:
         return self._parallel
 
-    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Ending:
+    async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Trial:
         loop = asyncio.get_running_loop()
 
         def ask_from_thread(messages: list[dict[str, Any]]) -> UserMessage:

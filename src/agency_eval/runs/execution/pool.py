@@ -20,18 +20,19 @@ from agency_eval.core.secrets import known_secrets
 from agency_eval.runs import layout
 from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, Ready, TrialSpec
 from agency_eval.runs.execution.trial import run_trial
-from agency_eval.runs.writing import Ending, finish_trial
+from agency_eval.runs.trial import Trial, crashed
+from agency_eval.runs.writing import finish_trial
 from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
 
 _CLEAN_UP_SECONDS = 1
-_FromSlot: Any = Ending | AskingUser | Problem
+_FromSlot: Any = Trial | AskingUser | Problem
 
 
 class Pool(Protocol):
     def start(self) -> list[str]:
         """Get the agent ready, and list the user's files that it loaded. Raises InputError."""
 
-    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Trial:
         """Run one trial. Raises TrialUnfinished, or UnfinishedError if no other can run either."""
 
     def close(self) -> None:
@@ -57,7 +58,7 @@ class _ThreadPool:
     def start(self) -> list[str]:
         return self._agent.prepare(Surroundings(trial_id="", timeout=0)).sources
 
-    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Trial:
         return run_trial(spec, self._agent, ask_user, is_abandoned=lambda: self._closed)
 
     def close(self) -> None:
@@ -83,7 +84,7 @@ class _ProcessPool:
             self._start_host()
         return ready.sources
 
-    def run(self, spec: TrialSpec, ask_user: AskUser) -> Ending:
+    def run(self, spec: TrialSpec, ask_user: AskUser) -> Trial:
         slot = self._take_slot()
         message: object = spec
         while reply := _exchange(slot, message):
@@ -92,16 +93,16 @@ class _ProcessPool:
                 message = ask_user(answer.messages)
                 continue
             self._idle.append(slot)
-            if isinstance(answer, Ending):
+            if isinstance(answer, Trial):
                 return answer
             raise (UnfinishedError if answer.stops_run else TrialUnfinished)(answer.message)
         if self._closed:
             raise UnfinishedError("the run was stopped.")
-        ending = Ending("the process that watched the agent was killed")
+        trial = crashed("the process that watched the agent was killed")
         spec.folder.mkdir(parents=True, exist_ok=True)
         write_json(Path(spec.input_folder, layout.INPUT), spec.input)
-        finish_trial(Path(spec.input_folder), spec.number, None, ending.error)
-        return ending
+        finish_trial(Path(spec.input_folder), spec.number, None, trial.error)
+        return trial
 
     def close(self) -> None:
         """Hang up on each slot, which then kills what it is running, and exits."""

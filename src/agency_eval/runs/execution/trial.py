@@ -6,17 +6,27 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET
 
 from agency_eval.agents.conversation import AskUser, Conversation, UserMessage
+from agency_eval.agents.outages import Outage
 from agency_eval.agents.process import Supervisor
-from agency_eval.agents.protocol import Agent, AgentFailed, OpenAgent, Response, Surroundings
+from agency_eval.agents.protocol import (
+    Agent,
+    AgentFailed,
+    AgentTimedOut,
+    OpenAgent,
+    Response,
+    Surroundings,
+)
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.folders import remove_tree
 from agency_eval.core.limits import MEGABYTE
+from agency_eval.core.messages import first_line, one_line
 from agency_eval.core.secrets import known_secrets, secret_remover, without_secrets
 from agency_eval.records.record import FileChange, UserSpend
 from agency_eval.records.transcript import Transcript
@@ -24,8 +34,8 @@ from agency_eval.runs import layout
 from agency_eval.runs.execution.messages import TrialSpec
 from agency_eval.runs.execution.trial_log import TrialLog
 from agency_eval.runs.execution.workspace import WatchedCopy, all_paths, keep_files
-from agency_eval.runs.reading import Trial
-from agency_eval.runs.writing import Ending, clear_trial, ending_of, finish_trial
+from agency_eval.runs.trial import TIMEOUT, Trial
+from agency_eval.runs.writing import clear_trial, finish_trial
 from agency_eval.traces.events import error_event
 from agency_eval.traces.writer import new_id
 
@@ -85,7 +95,7 @@ def run_trial(
     ask_user: AskUser,
     slot: Slot | None = None,
     is_abandoned: Callable[[], bool] = lambda: False,
-) -> Ending:
+) -> Trial:
     """Run a trial, and leave its files in the run. Raises UnfinishedError if that can't be done."""
     if slot:
         surroundings = slot.surroundings(spec.workdir, spec.timeout, spec.files)
@@ -112,6 +122,7 @@ class _Talk:
         self._conversation = Conversation(spec.input, ask_user)
         self.log = TrialLog(surroundings.trial_id)
         self.error: str | None = None
+        self.outage: Outage | None = None
         self.agent_seconds = 0.0
         self.shows_calls = False
         self.last_response = Response()
@@ -128,7 +139,9 @@ class _Talk:
                     self._take_turn(opened, message)
         except (AgentFailed, InputError) as failure:
             self.error = str(failure)
-            self.log.add(error_event(self.error, "runtimeError"))
+            self.outage = failure.outage if isinstance(failure, AgentFailed) else None
+            kind = TIMEOUT if isinstance(failure, AgentTimedOut) else "runtimeError"
+            self.log.add(error_event(self.error, kind))
 
     def _next_message(self) -> UserMessage:
         message = self._conversation.next_message()
@@ -178,7 +191,7 @@ class _Talk:
             self._conversation.add_reply(reply)
 
 
-def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surroundings) -> Ending:
+def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surroundings) -> Trial:
     input_folder, secrets = Path(spec.input_folder), known_secrets()
     remove_secrets, error = secret_remover(secrets), talk.error
     clear_trial(input_folder, spec.number)
@@ -204,8 +217,15 @@ def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surrou
     except InputError as problem:
         transcript, error = None, error or str(problem)
     error = error and without_secrets(error, secrets)
+    status: Literal["ok", "failed"] = "ok" if error is None else "failed"
+    trial = Trial(status, transcript, error, number=spec.number).summed_up(spec.input)
+    if talk.outage:  # It stays unfinished, with its logs, so that it is run again.
+        outage = Outage(one_line(first_line(error), 300), talk.outage.status, trial.cost_usd)
+        return msgspec.structs.replace(
+            trial, status="missing", failure=None, error=outage.error, outages=(outage,)
+        )
     finish_trial(input_folder, spec.number, transcript.record if transcript else None, error)
-    return ending_of(Trial("ok" if error is None else "failed", transcript, error), spec.input)
+    return trial
 
 
 def _require_room(complaint: str | None, *folders: Path) -> None:

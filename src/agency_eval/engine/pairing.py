@@ -9,11 +9,11 @@ import msgspec
 from msgspec import UNSET
 
 from agency_eval.analysis.measurements import MeasuredPair, Measurement, Missing
-from agency_eval.api.measuring import SeenTrial, observation_of
 from agency_eval.checks.check import Check
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, first_line, warn
+from agency_eval.engine.measuring import observation_of
 from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import pair_digest, text_digest
@@ -21,8 +21,10 @@ from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import IDENTICAL, SIGN, Order, Preference, winner_by
 from agency_eval.judges.showing import Shown, look_the_same
 from agency_eval.models.protocol import CallError
+from agency_eval.results.trials import side_of
 from agency_eval.results.verdicts import InputVerdict, NotCounted
 from agency_eval.runs.reading import Run
+from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input, same_task
 
 _PAIRING_ADVICE = (
@@ -32,9 +34,9 @@ _PAIRING_ADVICE = (
 
 
 class TrialPair:
-    """Trial n of A with trial n of B, as an item for the driver."""
+    """Trial n of A with trial n of B, as an item for the scheduler."""
 
-    def __init__(self, input_id: str, assignment: Assignment, a: SeenTrial, b: SeenTrial) -> None:
+    def __init__(self, input_id: str, assignment: Assignment, a: Trial, b: Trial) -> None:
         self.input_id, self.assignment, self.a, self.b = input_id, assignment, a, b
         self.judge: Judge | None = None
         self.orders: Sequence[Order] = ()
@@ -74,9 +76,9 @@ class TrialPair:
 
     def measured(self, confidence_threshold: int) -> MeasuredPair:
         """Describe the pair for labels, which may come long after the runs are gone."""
-        known, a, b = self._known, self.a.side.response, self.b.side.response
+        known, a, b = self._known, self.a.response, self.b.response
         return MeasuredPair(
-            trial=self.b.measured.trial,
+            trial=self.b.number,
             task=text_digest(self.assignment.task),
             content=pair_digest(self.assignment.goal, a, b),
             preference=-SIGN[known.winner]
@@ -87,13 +89,13 @@ class TrialPair:
         )
 
     def _without_a_judge(self) -> Preference | NotCounted | None:
-        sides = {"A": self.a.side, "B": self.b.side}
+        sides = {"A": self.a, "B": self.b}
         for letter, side in sides.items():
             if side.status == "missing":
-                return NotCounted(self.input_id, "files lost", f"{letter}: {side.error_message}")
+                return NotCounted(self.input_id, "files lost", f"{letter}: {side.error}")
         failed = [letter for letter, side in sides.items() if side.status == "failed"]
         if failed:  # An agent that failed loses, and two failures tie.
-            causes = (f"{x} failed: {first_line(sides[x].error_message)}" for x in failed)
+            causes = (f"{x} failed: {first_line(sides[x].error)}" for x in failed)
             score = 100 * (("B" in failed) - ("A" in failed))
             return Preference(winner_by(score), 100, score, "; ".join(causes))
         if (are_same := look_the_same(*self.shown)) is None:
@@ -101,12 +103,12 @@ class TrialPair:
             return NotCounted(self.input_id, "output truncated", detail)
         if not are_same:
             return None
-        if self.a.side.response is None:
+        if self.a.response is None:
             return Preference("tie", 100, 0, "Neither side gave a response.")
         return Preference("tie", 100, 0, IDENTICAL)
 
     def _verdict(self, preference: Preference) -> InputVerdict:
-        a, b, assignment = self.a.side, self.b.side, self.assignment
+        a, b, assignment = side_of(self.a), side_of(self.b), self.assignment
         return InputVerdict(
             input_id=self.input_id,
             task=assignment.task,
@@ -128,8 +130,8 @@ class PairedInput(msgspec.Struct, kw_only=True):
     input_id: str
     observation: str
     assignment: Assignment
-    a: list[SeenTrial]
-    b: list[SeenTrial]
+    a: list[Trial]
+    b: list[Trial]
     problem: NotCounted | None
     """Why none of its pairs is judged, if that is so."""
     pairs: list[TrialPair]
@@ -139,7 +141,7 @@ class PairedInput(msgspec.Struct, kw_only=True):
         if self.problem or len(self.pairs) == 1:
             return self.problem or self.pairs[0].verdict
         judged = [
-            msgspec.structs.replace(pair.verdict, trial=pair.b.measured.trial)
+            msgspec.structs.replace(pair.verdict, trial=pair.b.number)
             for pair in self.pairs
             if isinstance(pair.verdict, InputVerdict)
         ]
@@ -197,7 +199,7 @@ def merged_input(versions: list[Input]) -> Input:
 def pair_input(
     input_id: str,
     runs: tuple[Run, Run],
-    trials: tuple[list[SeenTrial], list[SeenTrial]],
+    trials: tuple[list[Trial], list[Trial]],
     current: Input | None,
 ) -> PairedInput:
     """Pair the trials of one input. `current` is its version in the suite of `--inputs`."""
@@ -264,18 +266,22 @@ def incomparable_measures(runs: Sequence[Run]) -> dict[str, str]:
     """Say why a measure can't be compared between these runs, for each that can't."""
     if reusing := [run.name for run in runs if run.has_reused_trials]:
         return {"durationMs": f"{reusing[0]} has trials that were run at another time"}
-    parallel = [run.provenance.get("parallel") for run in runs]
-    settings = [" then ".join(map(str, p)) if isinstance(p, list) else "unknown" for p in parallel]
-    if len(set(settings)) == 1 and " then " not in settings[0]:
+    # A resumed run lists each number that it has had.
+    counts = [run.provenance.get("parallel") for run in runs]
+    lists = [count if isinstance(count, list) else ["unknown"] for count in counts]
+    if all(each == lists[0] and len(each) == 1 for each in lists):
         return {}
-    how = ", ".join(f"{run.name}: {setting}" for run, setting in zip(runs, settings, strict=True))
+    how = ", ".join(
+        f"{run.name}: {' then '.join(map(str, each))}"
+        for run, each in zip(runs, lists, strict=True)
+    )
     return {"durationMs": f"the runs had different numbers of trials going at once ({how})"}
 
 
 def _absence(
-    input_id: str, runs: tuple[Run, Run], trials: tuple[list[SeenTrial], list[SeenTrial]]
+    input_id: str, runs: tuple[Run, Run], trials: tuple[list[Trial], list[Trial]]
 ) -> NotCounted | None:
-    missing = [all(trial.side.status == "missing" for trial in side) for side in trials]
+    missing = [all(trial.status == "missing" for trial in side) for side in trials]
     if not any(missing):
         return None
     stored = [run.inputs.get(input_id) for run in runs]
@@ -288,7 +294,7 @@ def _absence(
     if any(unrun):
         return NotCounted(input_id, "in one run only", f"{'AB'[unrun.index(True)]} lacks it")
     side = missing.index(True)
-    return NotCounted(input_id, "files lost", f"{'AB'[side]}: {trials[side][0].side.error_message}")
+    return NotCounted(input_id, "files lost", f"{'AB'[side]}: {trials[side][0].error}")
 
 
 def _mismatch(input_id: str, versions: list[Input], has_current_goal: bool) -> NotCounted | None:

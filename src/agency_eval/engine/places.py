@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 
 class Places:
@@ -10,19 +10,22 @@ class Places:
 
     def __init__(self, capacity: Callable[[], Awaitable[int]]) -> None:
         self.capacity = capacity
-        self.running = 0
+        self._running = 0
         self._queue, self._freed = asyncio.Lock(), asyncio.Event()
 
-    async def take(self) -> None:
+    @contextlib.asynccontextmanager
+    async def taken(self) -> AsyncIterator[None]:
+        """Wait for a place, and hold it."""
         async with self._queue:
-            while self.running >= await self.capacity():
+            while self._running >= await self.capacity():
                 # The timeout lets a cluster's capacity grow while every trial is still running.
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(1):
                         await self._freed.wait()
                 self._freed.clear()
-            self.running += 1
-
-    def release(self) -> None:
-        self.running -= 1
-        self._freed.set()
+            self._running += 1
+        try:
+            yield
+        finally:
+            self._running -= 1
+            self._freed.set()

@@ -5,10 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
-from msgspec import UNSET
 
-from agency_eval.analysis.measurements import MeasuredTrial, Measurement, Missing
-from agency_eval.api.statements import Statement
+from agency_eval.analysis.measurements import Measurement, Missing
 from agency_eval.checks.applying import apply_check, unmade
 from agency_eval.checks.check import Check, CheckResult, Metric, MissingData, Subject
 from agency_eval.checks.python import metric_value, refusal_of_stored
@@ -19,28 +17,16 @@ from agency_eval.core.messages import first_line
 from agency_eval.core.settings import Show
 from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.prompts import Assignment
-from agency_eval.judges.showing import Shown, shown_of
+from agency_eval.judges.showing import shown_of
 from agency_eval.records.transcript import Transcript
-from agency_eval.results.verdicts import Side
 from agency_eval.runs.file_patterns import require_guarded_files
-from agency_eval.runs.reading import NO_RESPONSE, Run, Trial, find_suite, trial_in_file
+from agency_eval.runs.reading import Run, find_suite, trial_in_file
+from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input, digest, same_task
 
 NOT_RECORDED = Missing("not recorded")
 _FAILED = Missing("the agent failed")
 _ADVICE = "pass the suite as --inputs"
-
-
-class SeenTrial(msgspec.Struct):
-    """What is kept of a trial once it is measured and its transcript is dropped."""
-
-    measured: MeasuredTrial
-    side: Side
-    task: str | None = None
-    """The input that the agent recorded."""
-    has_llm_calls: bool = False
-    shown: Shown | None = None
-    statements: Sequence[Statement] = ()
 
 
 class InputTrials(msgspec.Struct):
@@ -64,54 +50,36 @@ def measure_trial(
     is_trusted: bool,
     show: Show = "auto",
     reload: Callable[[], Trial] | None = None,
-) -> SeenTrial:
-    """Make an input's checks and metrics on one trial, and read what it used.
+) -> Trial:
+    """Return a trial with its checks, its metrics and what it used, and without its transcript.
 
     With `reload`, nothing large is kept for the judge: it is read again when it is needed.
     """
-    status, error = trial.status, trial.error
-    if trial.lacks_response(item):
-        status, error = "failed", NO_RESPONSE
-    checks = check_trial(trial, item, item.checks, is_trusted=is_trusted)
-    measured = MeasuredTrial(trial.number, status, first_line(error) or None, checks)
-    side = Side(path=trial.path or UNSET, status=status, checks=checks or UNSET)
-    if error is not None:
-        side.error_message = error
+    measured = trial.summed_up(item)
+    measured.checks = check_trial(trial, item, item.checks, is_trusted=is_trusted)
     if (transcript := trial.transcript) is None:
-        return SeenTrial(measured, side)
-    side.response, side.truncated = transcript.response, transcript.is_truncated or UNSET
-    for metric in item.metrics:
-        subject = Subject(transcript, item, trial.left_files, is_trusted)
-        found = _metric(metric, subject) if status == "ok" else _FAILED
-        measured.values[metric.name] = found
-    measured.values |= _resources(transcript)
+        return measured
+    measured.task = transcript.task
+    measured.response, measured.is_truncated = transcript.response, transcript.is_truncated
+    subject = Subject(transcript, item, trial.left_files, is_trusted)
+    metrics = {
+        metric.name: _metric(metric, subject) if measured.status == "ok" else _FAILED
+        for metric in item.metrics
+    }
+    measured.values = metrics | _resources(transcript)
     load = None if reload is None else lambda: reload().transcript
-    shown = shown_of(transcript, show, load)
-    statements = statements_of(item, checks, shown, transcript.task)
-    return SeenTrial(
-        measured, side, transcript.task, transcript.has_llm_calls, shown, statements or ()
-    )
+    measured.shown = shown_of(transcript, show, load)
+    return measured
 
 
-def statements_of(
-    item: Input, results: Sequence[CheckResult], shown: Shown, recorded_task: str | None
-) -> list[Statement]:
-    """List the checks of one trial that await the judge."""
-    return [
-        Statement(check.meets, result, assignment_of(item, "", recorded_task), [shown])
-        for check, result in zip(item.checks, results, strict=True)
-        if check.meets and result.status == "unjudged"
-    ]
-
-
-def measure_trials(run: Run, item: Input, *, is_trusted: bool, show: Show) -> list[SeenTrial]:
+def measure_trials(run: Run, item: Input, *, is_trusted: bool, show: Show) -> list[Trial]:
     """Measure every trial that a run has of an input."""
     if (stored := run.inputs.get(item.id)) is None:
         return [measure_stored(run, item, 1, is_trusted, show)]
     return [measure_stored(run, item, n, is_trusted, show) for n in sorted(stored.trials)]
 
 
-def measure_stored(run: Run, item: Input, number: int, is_trusted: bool, show: Show) -> SeenTrial:
+def measure_stored(run: Run, item: Input, number: int, is_trusted: bool, show: Show) -> Trial:
     """Measure one trial of a run."""
     reload = functools.partial(run.trial, item.id, number)
     return measure_trial(reload(), item, is_trusted=is_trusted, show=show, reload=reload)
@@ -185,8 +153,12 @@ def load_current_suite(
     return inputs
 
 
-def observation_of(item: Input, assignment: Assignment) -> str:
-    """Make a key that inputs with the same task, goal and files share, as they count as one."""
+def observation_of(item: Input, assignment: Assignment | None = None) -> str:
+    """Make a key that inputs with the same task, goal and files share, as they count as one.
+
+    An imported input may need its `assignment`, as only its trials say what the task was.
+    """
+    assignment = assignment or assignment_of(item, item.goal or "")
     task = item.script if item.is_conversation or item.is_open_ended else assignment.task
     return digest(task or item.id, assignment.goal, item.files_digest or item.files)[:16]
 

@@ -1,0 +1,190 @@
+"""The versions that a job runs, which are opened together and share their places and budget."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
+
+from agency_eval.agents.simulated_user import SimulatedUser
+from agency_eval.core.errors import InputError, UnfinishedError
+from agency_eval.core.messages import counted, first_line, listed, notice
+from agency_eval.core.settings import Settings
+from agency_eval.core.sync import task_group
+from agency_eval.engine.outages import OutageWaits
+from agency_eval.engine.places import Places
+from agency_eval.engine.spending import keeping_account
+from agency_eval.models.budget import Budget
+from agency_eval.models.protocol import Model
+from agency_eval.runs import layout
+from agency_eval.runs.options import ExecutionOptions
+from agency_eval.runs.plan import Plan
+from agency_eval.runs.reading import Run
+from agency_eval.runs.reusing import reusable_trials
+from agency_eval.runs.runner import Runner
+from agency_eval.runs.trial import Trial
+from agency_eval.runs.writing import clear_trial
+
+
+class Versions:
+    """A runner for each version of the agent. All have the same suite.
+
+    Args:
+        plans: One for each version. A baseline is the first, and the last is today's.
+        run_id: What `--resume` calls the job.
+        reused: An earlier run of the first version, whose trials it takes.
+    """
+
+    def __init__(
+        self,
+        plans: Sequence[Plan],
+        run_id: str,
+        options: ExecutionOptions,
+        budget: Budget,
+        user: SimulatedUser | None = None,
+        reused: Run | None = None,
+    ) -> None:
+        self.runners = [Runner(plan, options.parallel, options.cluster, user) for plan in plans]
+        self.run_id, self.budget = run_id, budget
+        self.inputs = {item.id: item for item in plans[-1].config.inputs}
+        self.trials = plans[-1].config.trials or 1
+        self.places = Places(self.runners[-1].executor.capacity)
+        self.outages = [OutageWaits() for _ in plans]
+        self.unfinished: list[tuple[str, Trial]] = []
+        """Each trial that was given up, with its input's id."""
+        self._user, self._reused, self._retry_failed = user, reused, options.retry_failed
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Get every agent ready, and only then make or reopen their runs."""
+        today, *others = reversed(self.runners)
+        async with contextlib.AsyncExitStack() as stack:
+            if self._user:
+                await stack.enter_async_context(self._user.session)
+            for runner in (today, *others):
+                runner.take_snapshot(stack)
+            for runner in others:
+                runner.checked_in = today.snapshot  # The suite is today's, and so is what it runs.
+            await self._start_agents()
+            if pairing := today.plan.config.pairing:
+                pairing.notes = list(_notes(self.runners[0].plan, today.plan))
+                for note in pairing.notes:
+                    notice(note)
+            for runner in (today, *others):
+                reuse = self._reused if runner is self.runners[0] else None
+                writing = runner.writing(stack, retry_failed=self._retry_failed, reuse=reuse)
+                await stack.enter_async_context(writing)
+                if self._retry_failed:
+                    _clear_failed_follow_ups(runner)
+            costs = [trial.cost_usd or 0 for trial in self.paid_trials()]
+            await stack.enter_async_context(keeping_account(today.plan.root, self.budget, costs))
+            with self._advising_to_resume():
+                yield
+
+    async def run_trial(self, version: int, input_id: str, number: int) -> Trial:
+        """Start one trial of one version."""
+        return await self.runners[version].run_trial(self.inputs[input_id], number)
+
+    async def complete(self, version: int, input_id: str, number: int) -> None:
+        """Do what may be left of a trial that was finished earlier."""
+        async with self.places.taken():
+            await self.run_trial(version, input_id, number)
+
+    def paid_trials(self) -> Iterator[Trial]:
+        """Yield every finished trial but those that were reused."""
+        for runner in self.runners:
+            reused = {tuple(key) for key in runner.plan.config.reused}
+            yield from (trial for key, trial in runner.finished.items() if key not in reused)
+
+    def trials_to_run(self) -> int:
+        """Count the first trials that are not yet there."""
+        count = len(self.runners) * self.trials * len(self.inputs)
+        if self._reused:
+            count -= sum(1 for _ in reusable_trials(self._reused, self.runners[0].plan))
+        kept = ("ok",) if self._retry_failed else ("ok", "failed")
+        for run in (Run(runner.plan.root) for runner in self.runners if runner.plan.is_resumed):
+            for input_id, stored in run.inputs.items():
+                trials = (trial.summed_up(stored.input) for trial in run.trials(input_id))
+                count -= sum(trial.status in kept for trial in trials)
+        return count
+
+    def why_unfinished(self) -> str | None:
+        """Say how many trials were given up, with the commonest cause, if any were."""
+        if not self.unfinished:
+            return None
+        causes = Counter(first_line(trial.error) for _, trial in self.unfinished)
+        cause = causes.most_common(1)[0][0]
+        ids = [input_id for input_id, t in self.unfinished if first_line(t.error) == cause]
+        return (
+            f"{counted(len(self.unfinished), 'trial')} could not be finished. "
+            f"{listed(list(dict.fromkeys(ids)))}: {cause}"
+        )
+
+    async def _start_agents(self) -> None:
+        errors: dict[Runner, InputError] = {}
+
+        async def start(runner: Runner) -> None:
+            try:
+                await runner.start_agent()
+            except InputError as error:
+                errors[runner] = error
+
+        async with task_group() as group:
+            for runner in self.runners:
+                group.create_task(start(runner))
+        # What fails for today's version too is not the baseline's fault.
+        for runner in reversed(self.runners[1:] or self.runners):
+            if runner in errors:
+                raise errors[runner]
+        for error in errors.values():
+            raise InputError(f"in the baseline: {error}")
+
+    @contextlib.contextmanager
+    def _advising_to_resume(self) -> Iterator[None]:
+        """Tell the user how to go on, if the enclosed work is interrupted or can't finish."""
+        advice = f"What was finished is saved. Go on with --resume {self.run_id}"
+        try:
+            yield
+        except asyncio.CancelledError:
+            notice(advice)
+            raise
+        except (UnfinishedError, OSError) as error:
+            raise UnfinishedError(f"{error} ({advice}.)") from None
+
+
+def simulated_user(model: str | Model | None, settings: Settings, budget: Budget) -> SimulatedUser:
+    """Make the user that `model` plays, or else the judge."""
+    from agency_eval.models.selection import select_model
+    from agency_eval.models.session import Session
+
+    if isinstance(model, str):
+        model = select_model(model, {})
+    elif model is None:
+        model = settings.judge
+        if model is None or isinstance(model, str):
+            model = select_model(model, dict(settings.judge_options))
+    return SimulatedUser(Session(model, settings, budget, role="Simulated user"))
+
+
+def _notes(a: Plan, b: Plan) -> Iterator[str]:
+    """Yield what the user should know of how a baseline differs from today's version."""
+    revision = a.revision
+    if revision and (changed := revision.changed_dependencies()):
+        yield (
+            f"The dependencies may differ between the revisions ({listed(changed, 5)}), and "
+            "both sides use today's."
+        )
+    if revision and revision.untracked:
+        yield f"A lacks the files that git doesn't track: {listed(revision.untracked, 5)}."
+    is_same_agent = replace(a.asked, revision=None) == b.asked
+    if is_same_agent and not (revision and revision.differences):
+        yield "A and B are the same in every way, so this measures the noise."
+
+
+def _clear_failed_follow_ups(runner: Runner) -> None:
+    """Remove the follow-ups that failed. They are run again only if they are still needed."""
+    run = Run(runner.plan.root)
+    for input_id, folder in runner.folders.items():
+        for number in run.follow_ups(input_id):
+            if (input_id, number) not in runner.finished:
+                clear_trial(runner.plan.root / layout.INPUTS / folder, number)
