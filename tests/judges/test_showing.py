@@ -22,7 +22,7 @@ from agency_eval import (
     score,
     statelog,
 )
-from agency_eval.judges.shortening import Part, fitted
+from agency_eval.judges.shortening import Field, fitted
 from agency_eval.testing import AgentEval
 from tests.support.files import chat, read, write, write_lines
 from tests.support.runs import suite
@@ -262,20 +262,20 @@ def test_a_vast_trial_keeps_the_order_of_its_calls(model, asked):
     assert re.findall(r"Call t(\d)", asked[0].user) == [str(n % 7) for n in range(2000)]
 
 
-PARTS = st.builds(
-    Part,
+FIELDS = st.builds(
+    Field,
     st.sampled_from(["result", "diff", "arguments", "turn"]),
     st.integers(0, 5000).map("x".__mul__),
 )
-LINES = st.lists(st.tuples(st.text("ab", min_size=1, max_size=200), PARTS), max_size=40)
+LINES = st.lists(st.tuples(st.text("ab", min_size=1, max_size=200), FIELDS), max_size=40)
 
 
 @settings(max_examples=60)
 @given(LINES, LINES, st.integers(1000, 30_000))
 def test_any_pair_fits_its_budget_whichever_side_is_first(a, b, budget):
-    one, other = fitted([a, b], budget, str)
+    one, other = (kept.text for kept in fitted([a, b], budget, str))
     assert len(one + other) <= budget
-    assert fitted([b, a], budget, str) == [other, one]
+    assert [kept.text for kept in fitted([b, a], budget, str)] == [other, one]
     for lines, text in ((a, one), (b, other)):
         whole = "\n".join(start + part.text for start, part in lines)
         assert text == whole or "cut]" in text or "in a row" in text

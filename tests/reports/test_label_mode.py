@@ -162,6 +162,7 @@ def test_it_shows_and_saves_what_the_judge_was_shown(show, shown):
     page = show(verdict, "#mode=label")
     pair_on(page)
     assert ("tool_a" in page.inner_text("#pair")) == (shown == "auto")
+    assert ("characters cut" in page.text_content("#pair")) == (shown == "auto")
     label(page, 1)
     (row,) = saved(page)
     assert ("logA" in row) == (shown == "auto")

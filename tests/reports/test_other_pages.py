@@ -118,6 +118,13 @@ def test_a_calibrated_conversation_is_lined_up(show, model):
     expect(page.locator(".B .arguments")).to_have_text('{"to":"x -> y"}')
 
 
+def test_a_calibrated_log_that_is_only_text_is_shown_whole(show, model):
+    logs = {"logA": 'Call pay {} -> "ok"\nUser: "More."', "logB": "It <b>paid</b> twice."}
+    rows = [{"goal": "g", "a": "good", "b": "bad", "label": "A", **logs}]
+    page = show(calibrate(write_lines("labels.jsonl", rows), judge=model))
+    expect(page.locator(".plain-log pre")).to_have_text(list(logs.values()))
+
+
 def test_one_run_shows_its_pass_rate_and_each_trial(show):
     outputs = {"steady": Trials(["yes", "yes"]), "shaky": Trials(["yes", "no"])}
     page = show(make_run("a", outputs, checks=[{"contains": "yes"}], tags=["smoke"]))

@@ -15,7 +15,14 @@ from agency_eval.imports.from_chat import from_chat
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import LabelledPair, LabelRow
 from agency_eval.judges.samples import IDENTICAL, Preference, counted_winner
-from agency_eval.judges.showing import Shown, look_the_same, showings, shown_of, shown_with_log
+from agency_eval.judges.showing import (
+    Shown,
+    entries_shown,
+    look_the_same,
+    showings,
+    shown_of,
+    shown_with_log,
+)
 from agency_eval.models.protocol import CallError
 from agency_eval.results.kinds import Calibration, CalibrationPair, JudgeCalibration, JudgedLabel
 from agency_eval.wire.messages import are_messages
@@ -95,8 +102,10 @@ class Calibrating(StoredJob[Calibration]):
 
     def _stored(self, items: Sequence[_PairToJudge]) -> CalibrationPair:
         """Gather one pair as it was shown, with each judge's verdict."""
-        pair, budget = items[0].pair, self.judges[0].settings.show_budget
-        a, b = showings([pair.a, pair.b], budget, self._secrets)
+        pair = items[0].pair
+        show_budget = self.judges[0].settings.show_budget
+        a, b = showings([pair.a, pair.b], show_budget, self._secrets)
+        entries_a, entries_b = entries_shown([pair.a, pair.b], show_budget, self._secrets)
         return CalibrationPair(
             id=pair.id,
             task=pair.assignment.task,
@@ -106,6 +115,8 @@ class Calibrating(StoredJob[Calibration]):
             b=b.response,
             log_a=a.log,
             log_b=b.log,
+            entries_a=entries_a,
+            entries_b=entries_b,
             label=pair.label,
             verdicts=[item.verdict() for item in items],
         )

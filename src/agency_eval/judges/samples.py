@@ -33,6 +33,8 @@ class Sample(msgspec.Struct, omit_defaults=True):
     reasoning: str
     order: Order
     error: str | None = None
+    swapped: bool = False
+    """Whether `reasoning` still has the letters of the other order."""
 
 
 class Preference(msgspec.Struct):
@@ -63,7 +65,8 @@ def as_shown(winner: Winner, order: Order) -> Winner:
 def sample_of(vote: Vote, order: Order) -> Sample:
     """Put a vote that was given in `order` into the user's letters."""
     text = _turned(vote.explanation, order)
-    return Sample(as_shown(vote.side, order), _tidy(vote.confidence), text, order)
+    swapped = not _can_be_turned(vote.explanation, order)
+    return Sample(as_shown(vote.side, order), _tidy(vote.confidence), text, order, swapped=swapped)
 
 
 def in_users_letters(reason: str, order: Order) -> str:
@@ -73,12 +76,17 @@ def in_users_letters(reason: str, order: Order) -> str:
 
 
 def _turned(text: str, order: Order) -> str:
+    """Put a reason into the user's letters, or else start it with a warning that they are not."""
+    if not _can_be_turned(text, order):
+        return _SWAPPED_LETTERS + _MARK.sub(r"\1", text)
     letters = dict(zip("AB", order, strict=True))
+    return _MARK.sub(lambda mark: letters[mark[1]], text)
+
+
+def _can_be_turned(text: str, order: Order) -> bool:
     # Only marks are safe to turn: a bare letter may be a side, or the "B" of "Plan B".
     unmarked = _LETTER_AS_A_NAME if _MARK.search(text) else r"\b[AB]\b"
-    if order == "BA" and re.search(unmarked, text):
-        return _SWAPPED_LETTERS + _MARK.sub(r"\1", text)
-    return _MARK.sub(lambda mark: letters[mark[1]], text)
+    return order == "AB" or not re.search(unmarked, text)
 
 
 def combine_votes(samples: list[Sample]) -> Preference:
@@ -154,7 +162,7 @@ def orders_disagree(samples: Sequence[Sample]) -> bool | None:
 
 def _reasoning(samples: list[Sample], winner: Winner) -> str:
     agreeing = [sample for sample in samples if sample.winner == winner and sample.reasoning]
-    clear = [sample for sample in agreeing if not sample.reasoning.startswith(_SWAPPED_LETTERS)]
+    clear = [sample for sample in agreeing if not sample.swapped]
     if clear:
         return max(clear, key=lambda sample: (sample.order == "AB", sample.confidence)).reasoning
     if winner == "tie":

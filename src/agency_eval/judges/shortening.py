@@ -27,38 +27,63 @@ _LONGEST_MARK = len("…[1,000,000,000 characters cut]…")
 _MARGIN = 500
 
 
-class Part(msgspec.Struct, gc=False):
-    """A text that may be shortened."""
+class Field(msgspec.Struct, gc=False):
+    """A text within a line that may be shortened."""
 
     kind: Kind
     text: str
 
 
-Line = tuple[str | Part, ...]
+Line = tuple[str | Field, ...]
 """Plain texts are never shortened."""
 
 
-def fitted(sides: list[list[Line]], budget: int, clean: Callable[[str], str]) -> list[str]:
-    """Return each side's text, with at most `budget` characters in all.
+class KeptLine(msgspec.Struct, gc=False):
+    """A line as the judge reads it."""
+
+    text: str
+    source: int | None
+    """Its place among the lines that were given. None for the mark where lines were left out."""
+    times: int = 1
+
+
+class Fitted(msgspec.Struct):
+    """What is kept of one side's lines."""
+
+    lines: list[KeptLine]
+    caps: dict[Kind, int]
+    """The length that each kind of field was cut to. A kind that is absent stayed whole."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines)
+
+
+def fitted(sides: list[list[Line]], budget: int, clean: Callable[[str], str]) -> list[Fitted]:
+    """Shorten each side's lines, to at most `budget` characters in all.
 
     `clean` is applied to all that is kept.
     """
     caps = _caps([line for side in sides for line in side], budget)
 
-    def text(piece: str | Part) -> str:
-        return piece if isinstance(piece, str) else _cut(piece.text, caps.get(piece.kind), clean)
+    def text(piece: str | Field) -> str:
+        return piece if isinstance(piece, str) else cut(piece.text, caps.get(piece.kind), clean)
 
-    written = [[clean("".join(map(text, line))) for line in side] for side in sides]
-    if sum(map(_size, written)) > budget:
-        written = list(map(_without_repeats, written))
-    if sum(map(_size, written)) > budget:
-        share = max(budget // len(sides), budget - sum(sorted(map(_size, written))[:-1]))
-        written = [_without_middle(lines, share) for lines in written]
-    return ["\n".join(lines) for lines in written]
+    def written(lines: list[Line]) -> list[KeptLine]:
+        return [KeptLine(clean("".join(map(text, line))), n) for n, line in enumerate(lines)]
+
+    kept = [written(side) for side in sides]
+    if sum(map(_size, kept)) > budget:
+        kept = [_without_repeats(lines) for lines in kept]
+    if sum(map(_size, kept)) > budget:
+        left_by_the_shorter = budget - sum(sorted(map(_size, kept))[:-1])
+        room = max(budget // len(sides), left_by_the_shorter)
+        kept = [_without_middle(lines, room) for lines in kept]
+    return [Fitted(lines, caps) for lines in kept]
 
 
 def _caps(lines: list[Line], budget: int) -> dict[Kind, int]:
-    """Find the length that each kind of part is cut to. A kind that is absent stays whole."""
+    """Find the length that each kind of field is cut to. A kind that is absent stays whole."""
     lengths: dict[Kind, list[int]] = {kind: [] for kind, _ in _STEPS}
     fixed = len(lines)
     for piece in itertools.chain.from_iterable(lines):
@@ -85,7 +110,7 @@ def _longest(cap: int) -> int:
     return cap + _LONGEST_MARK if cap else len(_CUT)
 
 
-def _cut(text: str, cap: int | None, clean: Callable[[str], str]) -> str:
+def cut(text: str, cap: int | None, clean: Callable[[str], str]) -> str:
     """Keep the start of a text and its end, where an error or a total often is."""
     if cap is None or len(text) <= _longest(cap):
         return text
@@ -96,22 +121,29 @@ def _cut(text: str, cap: int | None, clean: Callable[[str], str]) -> str:
     return f"{start[: cap - tail]}…[{len(text) - cap:,} characters cut]…{end[len(end) - tail :]}"
 
 
-def _size(lines: list[str]) -> int:
-    return sum(map(len, lines)) + len(lines)
+def _size(lines: list[KeptLine]) -> int:
+    return sum(len(line.text) + 1 for line in lines)
 
 
-def _without_repeats(lines: list[str]) -> list[str]:
-    counted = ((line, len(list(run))) for line, run in itertools.groupby(lines))
-    return [line if count == 1 else f"{line} ({count:,} times in a row)" for line, count in counted]
+def _without_repeats(lines: list[KeptLine]) -> list[KeptLine]:
+    kept = []
+    for text, group in itertools.groupby(lines, key=lambda line: line.text):
+        first, *repeats = group
+        if repeats:
+            times = len(repeats) + 1
+            first = KeptLine(f"{text} ({times:,} times in a row)", first.source, times)
+        kept.append(first)
+    return kept
 
 
-def _without_middle(lines: list[str], room: int) -> list[str]:
+def _without_middle(lines: list[KeptLine], room: int) -> list[KeptLine]:
     if _size(lines) <= room:
         return lines
     half = (room - _LONGEST_MARK) // 2
-    start, end = (
-        bisect.bisect(list(itertools.accumulate(len(line) + 1 for line in order)), half)
-        for order in (lines, lines[::-1])
-    )
-    mark = f"[{len(lines) - start - end:,} lines cut]"
+    start, end = _lines_that_fit(lines, half), _lines_that_fit(lines[::-1], half)
+    mark = KeptLine(f"[{len(lines) - start - end:,} lines cut]", None)
     return [*lines[:start], mark, *lines[len(lines) - end :]]
+
+
+def _lines_that_fit(lines: list[KeptLine], room: int) -> int:
+    return bisect.bisect(list(itertools.accumulate(len(line.text) + 1 for line in lines)), room)

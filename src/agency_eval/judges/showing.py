@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import msgspec
 from msgspec import UNSET
@@ -15,8 +14,9 @@ from agency_eval.core.json_text import value_text
 from agency_eval.core.messages import notice
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
+from agency_eval.judges.log import CallEntry, FileEntry, LogEntry, NoteEntry, TurnEntry, as_json
 from agency_eval.judges.prompts import Showing
-from agency_eval.judges.shortening import Line, Part, fitted
+from agency_eval.judges.shortening import Fitted, Kind, cut, fitted
 from agency_eval.records.steps import Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
@@ -24,7 +24,6 @@ from agency_eval.records.values import max_value_bytes
 TURNS, CALLS, FILES = "earlier turns", "tool calls with their results", "changed files"
 LOGS = "the logs in the file"
 _SHARED_CONTEXT = 1000
-_LONGEST_NAME = 200
 _FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
 _PROJECT_COPY = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+/[\w-]+/project")
 _OWN_FOLDER = re.compile(
@@ -115,75 +114,118 @@ def showings(
     So it is of a lone trial whose agent has tools.
     """
     transcripts = [side.transcript() for side in sides]
-    extras = {extra for side in sides for extra in side.extras}
-    ids = [each.record.trace_id for each in transcripts if each]
-
-    def clean(text: str) -> str:
-        return without_anything_like_a_key(_without_our_paths(text, *ids), secrets)
-
+    clean = _cleaner(transcripts, secrets)
     responses = [text and clean(text) for text in _responses(sides, transcripts)]
-    if sides[0].is_traced and (names_absence or (len(sides) == 1 and sides[0].has_tools)):
-        extras.add(CALLS)
+    extras = _extras(sides, names_absence)
     if not extras:
         return [Showing(response) for response in responses]
-    if LOGS in extras and sum(len(side.log or "") for side in sides) <= budget:
-        return list(map(Showing, responses, (clean(side.log or "") for side in sides)))
-    lines = [list(_lines(*side, extras)) for side in zip(sides, transcripts, strict=True)]
-    return list(map(Showing, responses, fitted(lines, budget, clean)))
+    stored_logs = [side.log or "" for side in sides]
+    if LOGS in extras and sum(map(len, stored_logs)) <= budget:
+        return list(map(Showing, responses, map(clean, stored_logs)))
+    logs = _fitted_logs(sides, transcripts, extras, budget, clean)
+    return list(map(Showing, responses, (kept.text for _, kept in logs)))
 
 
-def _lines(shown: Shown, transcript: Transcript | None, extras: set[str]) -> Iterator[Line]:
+def entries_shown(sides: list[Shown], budget: int, secrets: frozenset[str]) -> list[list[LogEntry]]:
+    """List the entries of each side's log that `showings` writes, shortened as they are there.
+
+    A log of which only the text is left has none.
+    """
+    extras = _extras(sides, names_absence=False)
+    if not extras or LOGS in extras:
+        return [[] for _ in sides]
+    transcripts = [side.transcript() for side in sides]
+    clean = _cleaner(transcripts, secrets)
+    logs = _fitted_logs(sides, transcripts, extras, budget, clean)
+    return [list(_kept_entries(entries, kept, clean)) for entries, kept in logs]
+
+
+def _cleaner(transcripts: list[Transcript | None], secrets: frozenset[str]) -> Callable[[str], str]:
+    """Make the function that removes keys, our paths and these traces' ids from a text."""
+    ids = [transcript.record.trace_id for transcript in transcripts if transcript]
+    return lambda text: without_anything_like_a_key(_without_our_paths(text, *ids), secrets)
+
+
+def _extras(sides: list[Shown], names_absence: bool) -> set[str]:
+    """Say what the logs of all sides are to tell of."""
+    extras = {extra for side in sides for extra in side.extras}
+    is_alone_with_tools = len(sides) == 1 and sides[0].has_tools
+    if sides[0].is_traced and (names_absence or is_alone_with_tools):
+        extras.add(CALLS)
+    return extras
+
+
+def _fitted_logs(
+    sides: list[Shown],
+    transcripts: list[Transcript | None],
+    extras: set[str],
+    budget: int,
+    clean: Callable[[str], str],
+) -> list[tuple[list[LogEntry], Fitted]]:
+    """Return each side's whole log, with what the budget keeps of it."""
+    logs = [list(_entries(*side, extras)) for side in zip(sides, transcripts, strict=True)]
+    lines = [[entry.line() for entry in log] for log in logs]
+    return list(zip(logs, fitted(lines, budget, clean), strict=True))
+
+
+def _kept_entries(
+    entries: list[LogEntry], kept: Fitted, clean: Callable[[str], str]
+) -> Iterator[LogEntry]:
+    def shorten(kind: Kind | None, text: str) -> str:
+        return clean(cut(text, kept.caps.get(kind) if kind else None, clean))
+
+    for line in kept.lines:
+        if line.source is None:
+            yield NoteEntry(line.text)
+        else:
+            entry = entries[line.source].shortened(shorten)
+            entry.times = line.times
+            yield entry
+
+
+def _entries(shown: Shown, transcript: Transcript | None, extras: set[str]) -> Iterator[LogEntry]:
+    """Yield one side's whole log. `extras` is what any side has."""
     if shown.log is not None:
-        yield from ((line,) for line in shown.log.split("\n"))
+        yield from map(NoteEntry, shown.log.split("\n"))
     if transcript and shown.extras:
-        yield from _step_lines(transcript.steps, TURNS in shown.extras, shown.response)
-    if CALLS in extras and CALLS not in shown.extras:
-        yield ("No tool was called." if shown.is_traced else "Tool calls were not recorded.",)
-    if FILES in extras and FILES not in shown.extras:
-        yield ("No file was changed." if shown.has_watched_files else "Files were not recorded.",)
-    for entry in transcript.changes if transcript and FILES in shown.extras else ():
-        heading = f"File {entry.change}: {_name(entry.path)}"
-        if entry.diff is None:
-            yield (f"{heading} (content not shown)",)
-        else:
-            yield heading, Part("diff", "\n    ".join(["", *entry.diff.splitlines()]))
+        yield from _step_entries(transcript.steps, TURNS in shown.extras, shown.response)
+    yield from map(NoteEntry, _absences(shown, extras))
+    if transcript and FILES in shown.extras:
+        yield from (FileEntry(file.path, file.change, file.diff) for file in transcript.changes)
+
+
+def _absences(shown: Shown, extras: set[str]) -> Iterator[str]:
+    """Say what one side lacks that the other has."""
+    lacking = extras - set(shown.extras)
+    if CALLS in lacking:
+        yield "No tool was called." if shown.is_traced else "Tool calls were not recorded."
+    if FILES in lacking:
+        yield "No file was changed." if shown.has_watched_files else "Files were not recorded."
     if extras == {TURNS} and not shown.extras:
-        yield ("There were no earlier turns.",)
+        yield "There were no earlier turns."
 
 
-def _step_lines(steps: list[Step], has_turns: bool, response: str | None) -> Iterator[Line]:
-    told = [
-        step
-        for step in steps
-        if isinstance(step, ToolCall) or (has_turns and isinstance(step, Turn) and not step.given)
-    ]
-    if told and isinstance(last := told[-1], Turn) and last.content == response:
-        told.pop()
-    for step in told:
-        if isinstance(step, Turn):
-            yield "User: " if step.role == "user" else "Agent: ", Part("turn", _json(step.content))
-        else:
-            yield _call_line(step)
+def _step_entries(steps: list[Step], has_turns: bool, response: str | None) -> list[LogEntry]:
+    """List the calls and the turns, but for a last turn that is the final response."""
+    entries: list[LogEntry] = []
+    for step in steps:
+        if isinstance(step, ToolCall):
+            entries.append(_call_entry(step))
+        elif has_turns and isinstance(step, Turn) and not step.given:
+            entries.append(TurnEntry("user" if step.role == "user" else "assistant", step.content))
+    if entries and isinstance(entries[-1], TurnEntry) and entries[-1].text == response:
+        entries.pop()
+    return entries
 
 
-def _call_line(call: ToolCall) -> Line:
-    args = call.args_preview if call.args is UNSET else call.args
-    start = "Call ", _name(call.name), " ", Part("arguments", _json(args))
+def _call_entry(call: ToolCall) -> CallEntry:
+    arguments = call.args_preview if call.args is UNSET else call.args
+    entry = CallEntry(call.name, as_json(arguments), call.state)
     if call.state == "succeeded":
-        return *start, " -> ", Part("result", _json(json_text.parsed(call.result)))
-    if call.state == "failed":
-        return *start, " -> FAILED: ", Part("result", _json(call.error))
-    return *start, " -> never finished" if call.state == "unfinished" else " -> no result recorded"
-
-
-def _json(value: Any) -> str:
-    """Write a value on one line, so that nothing within it can pass for another step."""
-    return json_text.encode(value).decode()
-
-
-def _name(name: str) -> str:
-    is_plain = re.fullmatch(rf"[\w./@+-]{{1,{_LONGEST_NAME}}}", name)
-    return name if is_plain else _json(name[:_LONGEST_NAME])
+        entry.result = as_json(json_text.parsed(call.result))
+    elif call.state == "failed":
+        entry.result = as_json(call.error)
+    return entry
 
 
 def _without_our_paths(text: str | None, *trace_ids: str) -> str:
@@ -202,7 +244,7 @@ def _fingerprint(shown: Shown) -> bytes | None:
     whole = _whole_response(transcript) if shown.is_truncated else shown.response or ""
     if transcript is None or whole is None:
         return None
-    lines = _lines(shown, transcript, set(shown.extras))
+    lines = (entry.line() for entry in _entries(shown, transcript, set(shown.extras)))
     texts = (piece if isinstance(piece, str) else piece.text for line in lines for piece in line)
     joined = _without_our_paths("\n".join([whole, *texts]), transcript.record.trace_id)
     return hashlib.sha256(joined.encode(errors="backslashreplace")).digest()

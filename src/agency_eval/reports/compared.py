@@ -76,17 +76,24 @@ class Compared(msgspec.Struct):
         verdict = self.judged.get(number)
         side = verdict.inputs[index] if verdict else None
         trial = self.sources[index].trial(self.id, number, side)
-        trials = self.measured.all_trials()[index] if self.measured else []
-        measured = next((each for each in trials if each.trial == number), None)
+        measured = self._measured_trial(index, number)
         if trial.transcript and measured and not _fits(trial.transcript, measured):
             trial = Trial("missing")
-        if side is None:
-            side = side_of(trial)
-            if measured:
-                error = measured.error and (trial.error or measured.error)
-                side.status, side.checks = measured.status, measured.checks
-                side.error_message = error or UNSET
-        return ComparedTrial(side, trial.transcript, measured)
+        return ComparedTrial(side or _unjudged_side(trial, measured), trial.transcript, measured)
+
+    def _measured_trial(self, index: int, number: int) -> MeasuredTrial | None:
+        trials = self.measured.all_trials()[index] if self.measured else []
+        return next((each for each in trials if each.trial == number), None)
+
+
+def _unjudged_side(trial: Trial, measured: MeasuredTrial | None) -> Side:
+    """Say how a trial ended of which a verdict holds no more than the measurements."""
+    side = side_of(trial)
+    if measured:
+        side.status = measured.status
+        side.checks = measured.checks
+        side.error_message = (trial.error or measured.error) if measured.error else UNSET
+    return side
 
 
 def _fits(transcript: Transcript, measured: MeasuredTrial) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from agency_eval.checks.check import CheckResult
+from agency_eval.judges.log import LogEntry
 from agency_eval.judges.samples import Sample, Winner
 from agency_eval.records.record import FileChange
 from agency_eval.results.kinds import CriterionScore
@@ -50,6 +51,8 @@ class SideView(_Sent):
     steps: list[StepView] | None = None
     """None if the transcript is gone."""
     files: list[FileChange] = []
+    log: str | None = None
+    """What a judge was shown of the steps and files, where only that text is left."""
 
 
 class Opinion(_Sent):
@@ -79,7 +82,8 @@ class Offer(msgspec.Struct):
     row: dict[str, str | int | None]
     """The start of its row in the file of labels."""
     responses: list[str | None]
-    """As the judge was shown them."""
+    logs: list[list[LogEntry]]
+    """These two are as the judge was shown them."""
     note: str = ""
 
 
@@ -128,6 +132,6 @@ def winner_badge(winner: Winner) -> Badge:
 
 
 def passed_badge(passed: bool | None) -> Badge:
-    return {True: Badge("Passed", "good"), False: Badge("Failed", "bad"), None: Badge("Unknown")}[
-        passed
-    ]
+    if passed is None:
+        return Badge("Unknown")
+    return Badge("Passed", "good") if passed else Badge("Failed", "bad")

@@ -114,8 +114,14 @@ def _checks_listing(report: CheckReport, source: Source) -> Listing:
                 recorded_task = recorded_task or trial.transcript.task
             badge = passed_badge(_passed(checked))
             views.append(TrialView(checked.trial, badge, [side_view(side, trial.transcript)]))
-        told = assignment_in(source.input(item.input_id), recorded_task)
-        return Detail(views, told.task, told.goal, told.expected, first_trial=_first_failed(views))
+        assignment = assignment_in(source.input(item.input_id), recorded_task)
+        return Detail(
+            views,
+            assignment.task,
+            assignment.goal,
+            assignment.expected,
+            first_trial=_first_failed(views),
+        )
 
     return _in_order(report.per_input, row, detail, _PASSING)
 
@@ -197,7 +203,10 @@ def _calibration_listing(calibration: Calibration) -> Listing:
         return Row(name, best.badge, remark, [best.badge.text], tally=f"Labelled {pair.label}")
 
     def detail(pair: CalibrationPair) -> Detail:
-        sides = [logged_side_view(pair.a, pair.log_a), logged_side_view(pair.b, pair.log_b)]
+        sides = [
+            logged_side_view(pair.a, pair.entries_a, pair.log_a),
+            logged_side_view(pair.b, pair.entries_b, pair.log_b),
+        ]
         trial = TrialView(1, winner_badge(pair.label), sides, list(opinions(pair)))
         return Detail([trial], pair.task, pair.goal, pair.expected)
 

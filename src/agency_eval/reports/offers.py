@@ -16,7 +16,7 @@ from agency_eval.core.secrets import known_secrets
 from agency_eval.core.settings import Settings
 from agency_eval.judges.labels import pair_digest, text_digest
 from agency_eval.judges.prompts import Assignment
-from agency_eval.judges.showing import Shown, showings, shown_of
+from agency_eval.judges.showing import Shown, entries_shown, showings, shown_of
 from agency_eval.reports.compared import Compared, ComparedTrial
 from agency_eval.reports.entries import Offer
 from agency_eval.results.verdicts import SuiteVerdict
@@ -93,8 +93,8 @@ def _can_be_shown(
     if number in item.judged:
         return True
     # The verdict has only digests of it, and its goal may have come from a suite that is not here.
-    told = _assignment(item, pair)
-    digests = text_digest(told.task), pair_digest(told.goal, a, b)
+    assignment = _assignment(item, pair)
+    digests = text_digest(assignment.task), pair_digest(assignment.goal, a, b)
     return any(
         (p.task, p.content) == digests for p in (item.measured.pairs if item.measured else ())
     )
@@ -107,20 +107,23 @@ def _assignment(item: Compared, pair: list[ComparedTrial]) -> Assignment:
 
 def _offered(verdict: SuiteVerdict, drawn: _Pick, secrets: frozenset[str]) -> Offered:
     a, b = pair = drawn.item.pair(drawn.number)
-    told, budget = _assignment(drawn.item, pair), verdict.show_budget or Settings().show_budget
-    shown = showings([_shown(verdict, trial) for trial in pair], budget, secrets)
+    assignment = _assignment(drawn.item, pair)
+    budget = verdict.show_budget or Settings().show_budget
+    sides = [_shown(verdict, trial) for trial in pair]
+    shown = showings(sides, budget, secrets)
     row: dict[str, str | int | None] = {
         "id": drawn.item.id,
         "trial": drawn.number,
-        "task": told.task,
-        "goal": told.goal,
-        "expected": told.expected,
+        "task": assignment.task,
+        "goal": assignment.goal,
+        "expected": assignment.expected,
         "a": a.side.response,
         "b": b.side.response,
     }
     row |= {f"log{x}": s.log for x, s in zip("AB", shown, strict=True) if s.log is not None}
     note = _RESPONSES_ONLY if _lacks_transcript(verdict, pair) else ""
-    offer = Offer(row, [showing.response for showing in shown], note)
+    responses = [showing.response for showing in shown]
+    offer = Offer(row, responses, entries_shown(sides, budget, secrets), note)
     digest = _digest("label", row)
     return Offered(drawn.item.id, offer, digest, int(digest, 16) % 2 == 1)
 

@@ -3,9 +3,7 @@
 import contextlib
 import json
 import os
-import re
 from collections.abc import Mapping
-from typing import get_args
 
 from msgspec import UNSET
 
@@ -14,10 +12,10 @@ from agency_eval.analysis.measurements import Measurement, Missing
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
-from agency_eval.core.json_text import value_text
 from agency_eval.judges.assignments import assignment_of
+from agency_eval.judges.log import CallEntry, FileEntry, LogEntry, NoteEntry, TurnEntry
 from agency_eval.judges.prompts import Assignment
-from agency_eval.records.record import Change, FileChange
+from agency_eval.records.record import FileChange
 from agency_eval.records.steps import LlmCall, Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.reports.entries import SideView, StepView
@@ -29,11 +27,6 @@ from agency_eval.suites.inputs import Input
 
 _GONE = "Its transcript is not shown, as its run is gone or has changed."
 _CALL_PROBLEMS = {"unfinished": "It never finished.", "requested": "No result was recorded."}
-_LOGGED_TURN = re.compile(r"(User|Agent): (.*)", re.S)
-# An arrow within a quoted argument is not the one before the result, unless a cut broke the quotes.
-_LOGGED_ARGUMENTS = r'(?:"(?:[^"\\]|\\.)*+"|[^"])*?|.*?'
-_LOGGED_CALL = re.compile(rf'Call (".*?"|\S+) ({_LOGGED_ARGUMENTS}) -> (FAILED: )?(.*)', re.S)
-_LOGGED_FILE = re.compile(rf"File ({'|'.join(get_args(Change))}): (.*)((?s:.*))")
 
 
 class Source:
@@ -85,19 +78,15 @@ def side_view(
     side: Side, transcript: Transcript | None, values: Mapping[str, Measurement] | None = None
 ) -> SideView:
     """Lay out one trial from what its result stored, its transcript and its measurements."""
-    if values is None and transcript:
-        read = ((name, resource.read(transcript)) for name, resource in RESOURCES.items())
-        values = {name: amount for name, amount in read if amount is not None}
+    if values is None:
+        values = _resources_used(transcript) if transcript else {}
     view = SideView(side.response, side.error_message or None, checks=side.checks or [])
-    view.amounts = {
-        measure_label(name): wording.amount(name, value)
-        for name, value in (values or {}).items()
-        if not isinstance(value, Missing) and (value or name not in ("costUsd", "tokens"))
-    }
+    view.amounts = _amounts(values)
     if side.truncated:
         view.notes.append("The record holds only the start of this response.")
     if transcript:
-        view.steps, view.files = _step_views(transcript), transcript.changes
+        view.steps = _step_views(transcript)
+        view.files = transcript.changes
     elif side.status == "missing":
         view.error = f"No trial to show: {view.error or 'its run is gone'}."
     elif side.status == "ok":
@@ -105,35 +94,65 @@ def side_view(
     return view
 
 
-def logged_side_view(response: str | None, log: str | None) -> SideView:
-    """Lay out a trial of which only the judge's log is left, as in a calibration."""
+def _resources_used(transcript: Transcript) -> dict[str, Measurement]:
+    amounts = ((name, resource.read(transcript)) for name, resource in RESOURCES.items())
+    return {name: amount for name, amount in amounts if amount is not None}
+
+
+def _amounts(values: Mapping[str, Measurement]) -> dict[str, str]:
+    """Word each value that is known. No cost and no tokens are not worth showing."""
+    return {
+        measure_label(name): wording.amount(name, value)
+        for name, value in values.items()
+        if not isinstance(value, Missing) and (value or name not in ("costUsd", "tokens"))
+    }
+
+
+def logged_side_view(response: str | None, entries: list[LogEntry], log: str | None) -> SideView:
+    """Lay out a trial of which only the judge's log is left, as in a calibration.
+
+    A log that has no entries is shown as the plain text that it is.
+    """
     steps: list[StepView] = []
-    view = SideView(response, steps=steps)
-    for line in re.split(r"\n(?! )", log) if log else ():
-        if turn := _LOGGED_TURN.fullmatch(line):
-            role = "user" if turn[1] == "User" else "assistant"
-            steps.append(StepView("turn", role, value_text(json_text.parsed(turn[2]))))
-        elif call := _LOGGED_CALL.fullmatch(line):
-            name, arguments, has_failed, result = call.groups()
-            ending = ("", result) if has_failed else (result, "")
-            steps.append(StepView("call", name, arguments, *ending))
-        elif file := _LOGGED_FILE.fullmatch(line):
-            diff = file[3].replace("\n    ", "\n").removeprefix("\n") or None
-            view.files.append(FileChange(file[2], file[1], diff))  # type: ignore[arg-type]
-        else:
-            view.notes.append(line)
+    view = SideView(response, steps=steps, log=None if entries else log)
+    for entry in entries:
+        repeats = f" ({entry.times:,} times in a row)" if entry.times > 1 else ""
+        match entry:
+            case TurnEntry():
+                steps.append(StepView("turn", entry.role, entry.text + repeats))
+            case CallEntry():
+                steps.append(_logged_call_view(entry, entry.name + repeats))
+            case FileEntry():
+                view.files.append(FileChange(entry.path, entry.change, entry.diff))
+            case NoteEntry():
+                view.notes.append(entry.text)
     return view
+
+
+def _logged_call_view(call: CallEntry, name: str) -> StepView:
+    if call.state == "succeeded":
+        return StepView("call", name, call.arguments, call.result)
+    problem = _CALL_PROBLEMS.get(call.state) or f"Failed: {call.result}"
+    return StepView("call", name, call.arguments, problem=problem)
 
 
 def _step_views(transcript: Transcript) -> list[StepView]:
     """Lay out the steps, but for the turns that are shown as the task and the final response."""
     steps = [step for step in transcript.steps if not (isinstance(step, Turn) and step.given)]
-    turns = [step for step in steps if isinstance(step, Turn)]
-    shown_elsewhere = [turn for turn in turns[-1:] if turn.content == transcript.response]
-    if len(turns) <= 2:
-        shown_elsewhere += [turn for turn in turns[:1] if turn.content == transcript.task]
+    shown_elsewhere = _task_and_response_turns(transcript, steps)
     end = transcript.duration_ms
     return [_step_view(step, end) for step in steps if all(step is not t for t in shown_elsewhere)]
+
+
+def _task_and_response_turns(transcript: Transcript, steps: list[Step]) -> list[Turn]:
+    """Find the turn that is the response, and the task's too unless it is a conversation."""
+    turns = [step for step in steps if isinstance(step, Turn)]
+    found = []
+    if turns and turns[-1].content == transcript.response:
+        found.append(turns[-1])
+    if 0 < len(turns) <= 2 and turns[0].content == transcript.task:
+        found.append(turns[0])
+    return found
 
 
 def _step_view(step: Step, trace_end: float | None) -> StepView:

@@ -8,6 +8,7 @@ from agency_eval.analysis.agreement import Agreement
 from agency_eval.analysis.one_run import Reliability
 from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
+from agency_eval.judges.log import LogEntry
 from agency_eval.judges.samples import Winner
 from agency_eval.models.protocol import Usage
 from agency_eval.results.rows import Row, failed_checks, table
@@ -213,6 +214,9 @@ class CalibrationPair(Stored, kw_only=True):
     log_a: str | None = None
     log_b: str | None = None
     """These two are what the judges were shown of the turns, tool calls and changed files."""
+    entries_a: list[LogEntry] = []
+    entries_b: list[LogEntry] = []
+    """These two are the same logs as data. They are empty if the labels gave only the text."""
     label: Winner
     verdicts: list[JudgedLabel | None]
     """In the order of the calibration's `judges`. None where one failed, or stopped before it."""

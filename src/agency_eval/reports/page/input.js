@@ -26,6 +26,7 @@ function inputElement(row, detail, view) {
       outcomeElement(sides, view),
       responsesElement(sides, view),
       transcriptElement(sides, view),
+      plainLogElement(sides, view),
       filesElement(sides, view),
       timingElement(sides)));
 }

@@ -7,7 +7,7 @@ const OFFERS = INDEX.offers.map(([place, digest, isSwapped], index) => ({
   position: index + 1,
 }));
 const LONG_CALL = 300;
-const LOG_OPENING = /^(User:|Agent:|Call \S+|File \w+:)?([^]*)/;
+const CALL_ENDINGS = { succeeded: "", failed: "FAILED: ", unfinished: "never finished", requested: "no result recorded" };
 // `unkept` holds the labels that the browser would not store, and `history` what can be undone.
 const labelling = { offer: null, history: [], unkept: new Map(), reviewedUpTo: null };
 
@@ -65,28 +65,41 @@ function showProgress() {
   byId("save-labels").disabled = !labelled;
 }
 
-/** Lay out one entry of the judge's log. A turn is quoted there as JSON, and a long call is folded. */
+/** Lay out one entry of the judge's log, which `judges/log.py` describes. */
 function logEntryElement(entry) {
-  const [, opening, rest] = entry.match(LOG_OPENING);
-  if (opening?.startsWith("Call") && rest.length > LONG_CALL) {
-    const start = [el("b", opening), el("span.start", `${rest.slice(0, LONG_CALL)}…`)];
-    return el("details.logged.code", el("summary", start), rest.trim());
+  const repeats = entry.times && ` (${number(entry.times)} times in a row)`;
+  switch (entry.kind) {
+    case "turn":
+      return el(".logged", el("b", `${ROLES[entry.role]}:`), ` ${entry.text}`, repeats);
+    case "call":
+      return loggedCallElement(entry, repeats);
+    case "file":
+      return el(".logged.code", el("b", `File ${entry.change}:`), ` ${entry.path}`, repeats,
+        entry.diff === undefined ? " (content not shown)" : el("", entry.diff));
+    default:
+      return el(".logged.code", entry.text, repeats);
   }
-  const isTurn = ["User:", "Agent:"].includes(opening);
-  const said = isTurn && isJson(`[${rest}]`) ? ` ${JSON.parse(rest)}` : rest;
-  return el(isTurn ? ".logged" : ".logged.code", el("b", opening), said);
 }
 
-function offerElement({ content: { row, responses, note }, isSwapped }) {
+/** Lay out a call with how it ended. A long one is folded. */
+function loggedCallElement({ name, arguments: args, state, result = "" }, repeats) {
+  const heading = el("b", `Call ${name}`, repeats);
+  const text = `${args} → ${CALL_ENDINGS[state]}${result}`;
+  if (text.length <= LONG_CALL) return el(".logged.code", heading, ` ${text}`);
+  const summary = el("summary", heading, el("span.start", ` ${text.slice(0, LONG_CALL)}…`));
+  return el("details.logged.code", summary, text);
+}
+
+function offerElement({ content: { row, responses, logs, note }, isSwapped }) {
   const view = { marks: "off" };
-  const column = (side, index) => {
-    const log = row[`log${"AB"[side]}`];
-    return el(".panel.candidate",
-      el("h2", index ? "Right" : "Left"),
-      log && [el("h3", "What it did"), el(".log", log.split(/\n(?! )/).map(logEntryElement))],
-      log && el("h3", "Final response"),
-      el(".response", responseElement(responses[side], textElement(responses[side], view))));
-  };
+  const column = (side, index) => el(".panel.candidate",
+    el("h2", index ? "Right" : "Left"),
+    logs[side].length > 0 && [
+      el("h3", "What it did"),
+      el(".log", logs[side].map(logEntryElement)),
+      el("h3", "Final response"),
+    ],
+    el(".response", responseElement(responses[side], textElement(responses[side], view))));
   return el("article",
     briefElement(row, view),
     note && el("p.quiet", note),

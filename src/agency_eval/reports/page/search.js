@@ -11,9 +11,10 @@ function searchPattern(query, flags = "i") {
 const stepTexts = ([, name, text, result, problem]) => [name, text, result, problem];
 
 function detailTexts({ task, goal, expected, regressions, trials }) {
-  const ofSide = ({ response, error, checks = [], steps = [], files = [] }) => [
+  const ofSide = ({ response, error, log, checks = [], steps = [], files = [] }) => [
     response,
     error,
+    log,
     checks.map(({ check, detail }) => [check, detail]),
     steps.map(stepTexts),
     files.map(({ path, diff }) => [path, diff]),

@@ -32,6 +32,15 @@ function transcriptElement(sides, view) {
       (steps.find(Boolean).kind === "turn" ? turnRow(steps, view) : callRow(steps, changes[index], view)))));
 }
 
+/** Lay out the logs of which only the text is left. */
+function plainLogElement(sides, view) {
+  const logs = sides.map((side) => side.log);
+  if (!logs.some(Boolean)) return null;
+  return el("section.plain-log",
+    el("h3", "What it did"),
+    sideBySide(textElements(logs, view, true), logs[0] === logs[1]));
+}
+
 function changeOf(a, b) {
   if ((a ?? b).kind === "turn") return null;
   if (!a || !b) return a ? "missing" : "added";
