@@ -75,31 +75,46 @@ class Roles:
 
     def take(self, place: str, row: MutableMapping[str, Any]) -> dict[str, Any]:
         """Remove a row's known fields, and return them by role. Tags are a list of each field's."""
-        taken, self.taken_as = {}, {}
-        found = {role: (path, value_at(row, path)) for role, path in self._named.items()}
-        for role, (path, value) in found.items():
-            if value is not UNSET:
-                taken[role], self.taken_as[role] = [value] if role == "tags" else value, path
-                self._seen.add(role)
-            elif not (self._lenient or role in self._seen):
-                raise missing_column(place, path, role, row)
-        for path in self.taken_as.values():
-            row.pop(_key_in(row, path) or "", None)
-        if (keys := tuple(row)) not in self._found:
-            self._found[keys] = self._match(place, keys)
-        for role, names in self._found[keys].items():
-            if role not in taken and (self._lenient or role not in self._named):
-                if role != "tags":
-                    names = [next((n for n in names if row[n] not in (None, "")), names[0])]
-                values = [row.pop(name) for name in names]
-                taken[role], self.taken_as[role] = values if role == "tags" else values[0], names[0]
-                self._say(place, role, names)
+        self.taken_as = {}
+        taken = self._take_named(place, row)
+        self._take_usual(place, row, taken)
         # Alpaca's form splits a task in two.
         if self.taken_as.get("task") == "input" and isinstance(row.get("instruction"), str):
             parts = row.pop("instruction"), json_text.as_text(taken["task"] or "")
             taken["task"] = "\n\n".join(filter(None, parts))
             self._say(place, "task", ["instruction, and then input"])
         return taken
+
+    def _take_named(self, place: str, row: MutableMapping[str, Any]) -> dict[str, Any]:
+        """Take the fields that the user named."""
+        taken = {}
+        for role, path in self._named.items():
+            value = value_at(row, path)
+            if value is not UNSET:
+                taken[role] = [value] if role == "tags" else value
+                self.taken_as[role] = path
+                self._seen.add(role)
+            elif not (self._lenient or role in self._seen):
+                raise missing_column(place, path, role, row)
+        for path in self.taken_as.values():
+            row.pop(_key_in(row, path) or "", None)
+        return taken
+
+    def _take_usual(self, place: str, row: MutableMapping[str, Any], taken: dict[str, Any]) -> None:
+        """Add to `taken` the fields that have a usual name, for the roles that are still open."""
+        keys = tuple(row)
+        if keys not in self._found:
+            self._found[keys] = self._match(place, keys)
+        for role, names in self._found[keys].items():
+            if role in taken or (role in self._named and not self._lenient):
+                continue
+            if role == "tags":
+                taken[role] = [row.pop(name) for name in names]
+            else:
+                names = [next((name for name in names if row[name] not in (None, "")), names[0])]
+                taken[role] = row.pop(names[0])
+            self.taken_as[role] = names[0]
+            self._say(place, role, names)
 
     def _match(self, place: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

@@ -50,12 +50,7 @@ def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, d
     place = f"{path}, line {start + 1}"
     try:
         titles = next(reader)
-        header = [spelling.get(column_key(cell), cell.strip()) for cell in titles]
-        if not any(header):
-            raise csv.Error("in the header")
-        for name, count in Counter(header).items():
-            if name and count > 1:
-                raise InputError(f"{place}: the column {name!r} is repeated. Rename one.")
+        header = _column_names(place, titles, spelling)
         place = f"{path}, line {start + reader.line_num + 1}"
         for cells in reader:
             if any(map(str.strip, cells)) and (cells != titles or len(titles) == 1):
@@ -65,6 +60,16 @@ def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, d
         raise InputError(
             f'{place}: broken quotes ({error}). Close the quote, and write "" inside a cell.'
         ) from None
+
+
+def _column_names(place: str, titles: list[str], spelling: dict[str, str]) -> list[str]:
+    names = [spelling.get(column_key(title), title.strip()) for title in titles]
+    if not any(names):
+        raise csv.Error("in the header")
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise InputError(f"{place}: the column {name!r} is repeated. Rename one.")
+    return names
 
 
 def _named_cells(place: str, header: list[str], cells: list[str], separator: str) -> dict[str, str]:

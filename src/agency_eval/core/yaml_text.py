@@ -84,17 +84,27 @@ def _keep_words_as_text(node: yaml.Node) -> None:
             _keep_words_as_text(item)
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            name, is_list = column_key(str(key.value)), isinstance(value, yaml.SequenceNode)
-            if is_list and name in ("tags", "turns"):
-                for item in value.value:
-                    item.tag = f"{_TAG}str" if isinstance(item, yaml.ScalarNode) else item.tag
-            elif name == "filecontains" or (is_list and name in (*_OUR_PARTS, "task", "input")):
-                _keep_words_as_text(value)
-            elif name in _COMPARED_KEYS and value.tag == f"{_TAG}float":
-                # 3.10 may be a version, and as text it still equals the number.
-                value.tag = value.tag if value.value == _shortest(value.value) else f"{_TAG}str"
-            elif name in _TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.value:
-                value.tag = value.tag if value.tag == f"{_TAG}null" else f"{_TAG}str"
+            _keep_field_as_text(column_key(str(key.value)), value)
+
+
+def _keep_field_as_text(name: str, node: yaml.Node) -> None:
+    is_list = isinstance(node, yaml.SequenceNode)
+    if is_list and name in ("tags", "turns"):
+        for item in node.value:
+            if isinstance(item, yaml.ScalarNode):
+                item.tag = f"{_TAG}str"
+    elif name == "filecontains" or (is_list and name in (*_OUR_PARTS, "task", "input")):
+        _keep_words_as_text(node)
+    elif _is_meant_as_text(name, node):
+        node.tag = f"{_TAG}str"
+
+
+def _is_meant_as_text(name: str, node: yaml.Node) -> bool:
+    if name in _COMPARED_KEYS and node.tag == f"{_TAG}float":
+        # 3.10 may be a version, and as text it still equals the number.
+        return bool(node.value != _shortest(node.value))
+    is_scalar = isinstance(node, yaml.ScalarNode) and node.value != ""
+    return name in _TEXT_KEYS and is_scalar and node.tag != f"{_TAG}null"
 
 
 def _shortest(number: str) -> str:

@@ -46,13 +46,24 @@ def chat_in(row: dict[str, Any]) -> Chat | None:
     asked: list[Any] = next(filter(are_messages, lists), [])
     replies = [reply for path in _REPLIES if isinstance(reply := field_at(row, path), dict)]
     for reply in (*replies, row):
-        found = (*(field_at(reply, path) for path in _IN_A_REPLY), reply)
-        lists = (each if isinstance(each, list) else [each] for each in found)
-        if answered := next(filter(_are_replies, lists), None):
-            texts = (fields.text(request.get(key)) for key in ("input", "prompt"))
-            asked = asked or [{"role": "user", "content": next(filter(None, texts), None)}]
+        if answered := _messages_of_reply(reply):
+            asked = asked or [_plain_prompt(request)]
             return Chat(asked + answered, request | reply, has_reply=True)
     return Chat(asked, request) if asked else None
+
+
+def _messages_of_reply(reply: dict[str, Any]) -> list[Any]:
+    for found in (*(field_at(reply, path) for path in _IN_A_REPLY), reply):
+        messages = found if isinstance(found, list) else [found]
+        if _are_replies(messages):
+            return messages
+    return []
+
+
+def _plain_prompt(request: dict[str, Any]) -> dict[str, Any]:
+    """Make the user's message of a request that has only a text."""
+    text = fields.text(request.get("input")) or fields.text(request.get("prompt")) or None
+    return {"role": "user", "content": text}
 
 
 def service_failure(row: dict[str, Any]) -> Any:
@@ -81,11 +92,7 @@ def from_chat(place: str, messages: list[Any], about: dict[str, Any]) -> Importe
     """
     entries = read_messages(messages)
     asked = [e.text for e in entries if isinstance(e, Said) and e.role == "user" and e.text]
-    spoken = [
-        (entry.text, isinstance(following, Called))
-        for entry, following in itertools.pairwise([*entries, None])
-        if isinstance(entry, Said) and entry.role == "assistant"
-    ]
+    spoken = _assistants_texts(entries)
     answers = [text for text, is_preamble in spoken if not is_preamble]
     has_turns = max(len(asked), len(spoken)) > 1
     return Imported(
@@ -95,6 +102,15 @@ def from_chat(place: str, messages: list[Any], about: dict[str, Any]) -> Importe
         output=answers[-1] if answers and answers[-1] is not None else UNSET,
         events=_events(entries, about, has_turns=has_turns),
     )
+
+
+def _assistants_texts(entries: list[Entry]) -> list[tuple[str | None, bool]]:
+    """List what the assistant said, each with whether a call of a tool follows it."""
+    return [
+        (entry.text, isinstance(following, Called))
+        for entry, following in itertools.pairwise([*entries, None])
+        if isinstance(entry, Said) and entry.role == "assistant"
+    ]
 
 
 def tool_events(span_id: str, call: Called, result: Returned) -> list[EventParts]:
@@ -107,39 +123,52 @@ def tool_events(span_id: str, call: Called, result: Returned) -> list[EventParts
 
 
 def _events(entries: list[Entry], about: dict[str, Any], *, has_turns: bool) -> list[EventParts]:
+    """Make the events that the agent would have recorded: its turns, and its calls."""
+    llm_call = _llm_call_fields(about)
+    events: list[EventParts] = []
+    new_messages: list[dict[str, Any]] = []  # The whole history would grow with its square.
+    unanswered: list[Called] = []
+    reply: dict[str, Any] | None = None
+
+    def start_reply(span_id: str, text: str | None) -> dict[str, Any]:
+        completion: dict[str, Any] = {"output": text, "toolCalls": []}
+        data = llm_call | {"messages": new_messages.copy(), "completion": completion}
+        events.append((span_id, None, data))
+        new_messages.clear()
+        return completion
+
+    for index, entry in enumerate(entries):
+        span_id = f"m{index}"
+        if has_turns and isinstance(entry, Said) and entry.role in ("user", "assistant"):
+            events.append(turn_event(entry.role, entry.text or "[redacted]"))
+        match entry:
+            case Said(role="assistant"):
+                reply = start_reply(span_id, entry.text)
+            case Said():
+                reply = None
+                new_messages.append({"role": entry.role, "content": entry.text})
+            case Called():
+                reply = reply or start_reply(span_id, None)
+                reply["toolCalls"].append({"name": entry.name, "arguments": entry.args})
+                unanswered.append(entry)
+            case Returned():
+                reply = None
+                events += tool_events(span_id, _call_of(entry, unanswered), entry)
+    return events
+
+
+def _llm_call_fields(about: dict[str, Any]) -> dict[str, Any]:
+    """Return what the events of all of a chat's model calls share."""
     tools = about.get("tools") or about.get("functions")
-    definitions = (
-        fields.member(t, "function") or t for t in (tools if isinstance(tools, list) else ())
-    )
-    call = {
+    if not isinstance(tools, list):
+        tools = []
+    definitions = (fields.member(tool, "function") or tool for tool in tools)
+    return {
         "type": "promptCompletion",
         "model": fields.text(about.get("model")),
         "tools": [{"name": fields.member(definition, "name")} for definition in definitions],
         "threadId": TOP_THREAD,
     }
-    events: list[EventParts] = []
-    news: list[dict[str, Any]] = []  # Not the whole history, which would grow with its square.
-    unanswered: list[Called] = []
-    reply: dict[str, Any] | None = None
-    for index, entry in enumerate(entries):
-        if isinstance(entry, Returned):
-            reply, answered = None, _call_of(entry, unanswered)
-            events += tool_events(f"m{index}", answered, entry)
-            continue
-        if isinstance(entry, Said) and has_turns and entry.role in ("user", "assistant"):
-            events.append(turn_event(entry.role, entry.text or "[redacted]"))
-        if isinstance(entry, Said) and entry.role != "assistant":
-            reply = None
-            news.append({"role": entry.role, "content": entry.text})
-            continue
-        if reply is None or isinstance(entry, Said):
-            reply = {"output": entry.text if isinstance(entry, Said) else None, "toolCalls": []}
-            events.append((f"m{index}", None, call | {"messages": news, "completion": reply}))
-            news = []
-        if isinstance(entry, Called):
-            reply["toolCalls"].append({"name": entry.name, "arguments": entry.args})
-            unanswered.append(entry)
-    return events
 
 
 def _call_of(result: Returned, unanswered: list[Called]) -> Called:

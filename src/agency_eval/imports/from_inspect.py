@@ -43,20 +43,35 @@ def from_inspect(path: StrPath) -> Iterator[Imported]:
 
 
 def _imported(place: str, sample: dict[str, Any]) -> Imported:
-    messages, asked = sample.get("messages"), sample.get("input")
+    messages = sample.get("messages")
     about = {"model": field_at(sample, "output.model")}
     imported = from_chat(place, messages if isinstance(messages, list) else [], about)
     # A solver may have put the input into a template, which differs from one version to the next.
+    asked = sample.get("input")
     imported.task = from_chat(place, asked, {}).task if isinstance(asked, list) else asked
     final = from_chat(place, [field_at(sample, "output.choices.0.message") or ""], {}).output
-    output = field_at(sample, "output.completion") or final or imported.output
-    imported.output = output.strip() if isinstance(output, str) else output
-    target = sample.get("target")
-    imported.expected = (target.strip() if isinstance(target, str) else target) or UNSET
-    imported.id, imported.trial = sample["id"], sample.get("epoch")
+    imported.output = _stripped(field_at(sample, "output.completion") or final or imported.output)
+    imported.expected = _stripped(sample.get("target")) or UNSET
+    imported.id = sample["id"]
+    imported.trial = sample.get("epoch")
     imported.error = fields.text(field_at(sample, "error.message"))
     imported.metadata = _object(sample.get("metadata"))
-    imported.tags = parse_tags(*(imported.metadata.get(key) for key in ("tags", "category")))
+    imported.tags = parse_tags(imported.metadata.get("tags"), imported.metadata.get("category"))
+    _add_usage(imported, sample)
+    for name, score in _object(sample.get("scores")).items():
+        try:
+            add_score(imported, name, fields.member(score, "value"))
+        except InputError:
+            warn(f"the scorer {one_line(name)!r} gives no verdict or number, and is not read.")
+    return imported
+
+
+def _stripped(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _add_usage(imported: Imported, sample: dict[str, Any]) -> None:
+    """Add a sample's time and tokens, and its cost if each of its models has a price."""
     if (seconds := fields.number(sample.get("total_time"))) is not None:
         imported.duration_ms = 1000 * seconds
     usages = _object(sample.get("model_usage"))
@@ -65,12 +80,6 @@ def _imported(place: str, sample: dict[str, Any]) -> Imported:
     costs = [_cost(model, _object(usage)) for model, usage in usages.items()]
     if imported.cost_usd is None and costs and None not in costs:
         imported.cost_usd = sum(filter(None, costs))
-    for name, score in _object(sample.get("scores")).items():
-        try:
-            add_score(imported, name, fields.member(score, "value"))
-        except InputError:
-            warn(f"the scorer {one_line(name)!r} gives no verdict or number, and is not read.")
-    return imported
 
 
 def _cost(model: str, usage: dict[str, Any]) -> float | None:

@@ -53,29 +53,44 @@ def _position(result: dict[str, Any]) -> list[float]:
 
 
 def _imported(place: str, result: dict[str, Any]) -> Imported:
-    variables = result["vars"] if isinstance(result["vars"], dict) else {}
-    variables = {name: value for name, value in variables.items() if not name.startswith("_")}
     output = field_at(result, "response.output")
-    provider = field_at(result, "provider.label") or field_at(result, "provider.id")
-    prompt = field_at(result, "prompt.label") or field_at(result, "prompt.raw")
     imported = Imported(
         place=place,
-        system=f"{provider}: {prompt} (column {int(_position(result)[0]) + 1})",
-        task=next(iter(variables.values())) if len(variables) == 1 else variables or None,
+        system=_system(result),
+        task=_task(result["vars"]),
         output=UNSET if output is None else output,
+        error=_error(result),
         tags=parse_tags(
-            *(field_at(result, f"testCase.metadata.{x}") for x in ("tags", "category"))
+            field_at(result, "testCase.metadata.tags"),
+            field_at(result, "testCase.metadata.category"),
         ),
         cost_usd=fields.number(result.get("cost")),
         tokens=fields.number(field_at(result, "response.tokenUsage.total")),
     )
     if not field_at(result, "response.cached"):  # That is the cache's time, and not the model's.
         imported.duration_ms = fields.number(result.get("latencyMs"))
-    # `error` also holds the reason why an assertion failed.
-    is_graded = result.get("failureReason") == _FAILED_ASSERTION or result.get("gradingResult")
-    if error := field_at(result, "response.error") or (not is_graded and result.get("error")):
-        imported.error = json_text.as_text(error)
     add_score(imported, "success", bool(result["success"]))
     for name, value in (field_at(result, "namedScores") or {}).items():
         add_score(imported, name, value)
     return imported
+
+
+def _system(result: dict[str, Any]) -> str:
+    provider = field_at(result, "provider.label") or field_at(result, "provider.id")
+    prompt = field_at(result, "prompt.label") or field_at(result, "prompt.raw")
+    return f"{provider}: {prompt} (column {int(_position(result)[0]) + 1})"
+
+
+def _task(variables: Any) -> Any:
+    """Return a test's one variable, or an object of several. promptfoo's own start with "_"."""
+    if not isinstance(variables, dict):
+        return None
+    own = {name: value for name, value in variables.items() if not name.startswith("_")}
+    return next(iter(own.values())) if len(own) == 1 else own or None
+
+
+def _error(result: dict[str, Any]) -> str | None:
+    # `error` also holds the reason why an assertion failed.
+    is_graded = result.get("failureReason") == _FAILED_ASSERTION or result.get("gradingResult")
+    error = field_at(result, "response.error") or (None if is_graded else result.get("error"))
+    return json_text.as_text(error) if error else None

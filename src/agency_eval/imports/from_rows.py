@@ -17,6 +17,7 @@ from agency_eval.core.messages import warn
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.imports.from_chat import (
     CHAT_FIELDS,
+    Chat,
     chat_in,
     from_chat,
     service_failure,
@@ -59,34 +60,56 @@ def from_rows(
     rows: Iterable[tuple[str, dict[str, Any]]], roles: Roles, scores: Sequence[str]
 ) -> Iterator[Imported]:
     """Read each row. `scores` names the fields that hold a verdict or a number."""
-    unseen, has_task = set(scores), False
+    unseen_scores = set(scores)
+    has_tasks = False
     for place, row in rows:
         whole = dict(row)
-        taken = roles.take(place, row)
+        taken = roles.take(place, row)  # This leaves in `row` the fields that have no role.
         imported, about = _exchange(place, whole, taken, has_scores=bool(scores))
-        imported.id, imported.goal, imported.trial = map(taken.get, ("id", "goal", "trial"))
-        imported.system = taken.get("system") and json_text.as_text(taken["system"])
-        imported.expected = UNSET if taken.get("expected") in (None, "") else taken["expected"]
-        imported.tags = parse_tags(*taken.get("tags", ()))
+        _add_roles(imported, taken)
         others = {column_key(name): value for name, value in (about | row).items()}
         _add_usage(imported, others)
-        _add_outcome(imported, others)
-        has_task = has_task or imported.task is not None
-        if has_task and not (imported.task or imported.output or imported.events or imported.error):
+        imported.error = imported.error or _error_text(_among(others, _ERROR))
+        _add_tool_calls(imported, others)
+        has_tasks = has_tasks or imported.task is not None
+        is_empty = not (imported.task or imported.output or imported.events or imported.error)
+        if has_tasks and is_empty:
             raise InputError(f"{place}: has neither a task nor a response. Remove the row.")
-        for name in scores or ["reward"] * (fields.number(whole.get("reward")) is not None):
-            if (value := field_at(whole, name)) is not None:
-                unseen.discard(name)
-                add_score(imported, name, value)
-        imported.metadata = {
-            name: without_anything_like_a_key(value, ()) if isinstance(value, str) else value
-            for name, value in row.items()
-            if value not in (None, "") and isinstance(value, str | int | float)
-            if len(str(value)) <= _LONGEST_METADATA
-        }
+        unseen_scores -= _add_scores(imported, whole, scores)
+        imported.metadata = _metadata(row)
         yield imported
-    for name in unseen:
-        raise missing_column(place, name, "score", whole)
+    if unseen_scores:
+        raise missing_column(place, unseen_scores.pop(), "score", whole)
+
+
+def _add_roles(imported: Imported, taken: dict[str, Any]) -> None:
+    imported.id = taken.get("id")
+    imported.goal = taken.get("goal")
+    imported.trial = taken.get("trial")
+    imported.system = taken.get("system") and json_text.as_text(taken["system"])
+    imported.expected = UNSET if taken.get("expected") in (None, "") else taken["expected"]
+    imported.tags = parse_tags(*taken.get("tags", ()))
+
+
+def _add_scores(imported: Imported, row: dict[str, Any], names: Sequence[str]) -> set[str]:
+    """Add the named scores, or else a number under `reward`. Return the names that the row has."""
+    if not names and fields.number(row.get("reward")) is not None:
+        names = ["reward"]
+    found = set()
+    for name in names:
+        if (value := field_at(row, name)) is not None:
+            add_score(imported, name, value)
+            found.add(name)
+    return found
+
+
+def _metadata(row: dict[str, Any]) -> dict[str, Any]:
+    """Keep the short texts and the numbers among a row's other fields."""
+    kept = {}
+    for name, value in row.items():
+        if isinstance(value, str | int | float) and 0 < len(str(value)) <= _LONGEST_METADATA:
+            kept[name] = without_anything_like_a_key(value, ()) if isinstance(value, str) else value
+    return kept
 
 
 def add_score(imported: Imported, name: str, value: Any) -> None:
@@ -125,26 +148,47 @@ def _exchange(
     place: str, row: dict[str, Any], taken: dict[str, Any], *, has_scores: bool
 ) -> tuple[Imported, dict[str, Any]]:
     """Read what was asked and answered, and return it with any request and response around it."""
-    task, response, chat = taken.get("task"), taken.get("response"), chat_in(row)
-    failure = (
-        None if chat and chat.has_reply else service_failure(row) or field_at(row, "info.error")
-    )
-    # A chat beside a task and a response of their own is only something that the task is about.
-    is_context = task and response and not are_messages(json_text.structure_in(task))
-    if chat and (chat.has_reply or not is_context):
-        imported, about = from_chat(place, chat.messages, chat.about), chat.about
-        imported.task = fields.text(task) if imported.task is None else imported.task
-        if not chat.has_reply and response not in (None, "", chat.messages):
-            imported.output = response
+    task, response = taken.get("task"), taken.get("response")
+    chat = chat_in(row)
+    failure = _failure(row, chat)
+    about: dict[str, Any] = {}
+    if chat and _is_the_trial(chat, task, response):
+        imported = _from_chat_row(place, chat, task, response)
+        about = chat.about
     elif "response" in taken or failure or has_scores or any(field_at(row, e) for e in _ERROR):
-        output = UNSET if response in (None, REDACTED) else response
-        task = None if task in ("", REDACTED) else task
-        imported, about = Imported(place=place, task=task, output=output), {}
+        imported = Imported(
+            place=place,
+            task=None if task in ("", REDACTED) else task,
+            output=UNSET if response in (None, REDACTED) else response,
+        )
     else:
         raise missing_column(place, "response", "response", row)
     if failure:
-        imported.output, imported.error = UNSET, _error_text(failure)
+        imported.output = UNSET
+        imported.error = _error_text(failure)
     return imported, about
+
+
+def _failure(row: dict[str, Any], chat: Chat | None) -> Any:
+    """Return the error that a row has in place of a reply, if any."""
+    if chat and chat.has_reply:
+        return None
+    return service_failure(row) or field_at(row, "info.error")
+
+
+def _is_the_trial(chat: Chat, task: Any, response: Any) -> bool:
+    """Say whether a row's chat is its trial, and not only something that its task is about."""
+    has_own_exchange = task and response and not are_messages(json_text.structure_in(task))
+    return chat.has_reply or not has_own_exchange
+
+
+def _from_chat_row(place: str, chat: Chat, task: Any, response: Any) -> Imported:
+    imported = from_chat(place, chat.messages, chat.about)
+    if imported.task is None:
+        imported.task = fields.text(task)
+    if not chat.has_reply and response not in (None, "", chat.messages):
+        imported.output = response
+    return imported
 
 
 def _add_usage(imported: Imported, others: dict[str, Any]) -> None:
@@ -154,33 +198,40 @@ def _add_usage(imported: Imported, others: dict[str, Any]) -> None:
     imported.duration_ms = (
         _amount(imported, others, _MILLISECONDS) if seconds is None else 1000 * seconds
     )
-    for name in others.keys() & ("duration", "latency") if imported.duration_ms is None else ():
+    if imported.duration_ms is not None:
+        return
+    for name in others.keys() & ("duration", "latency"):
         warn(f"the field {name!r} has no unit, so it is not read. Name it {name}_ms or {name}_s.")
 
 
-def _add_outcome(imported: Imported, others: dict[str, Any]) -> None:
-    imported.error = imported.error or _error_text(_among(others, _ERROR))
+def _add_tool_calls(imported: Imported, others: dict[str, Any]) -> None:
+    """Add the calls that a field lists, unless the row's chat has given some."""
     has_calls = any(data["type"] == "toolCallStart" for _, _, data in imported.events)
     if has_calls or not any(column_key(name) in others for name in _CALLS):
         return
-    calls = json_text.structure_in(_among(others, _CALLS) or [])
+    calls = _listed_calls(imported.place, _among(others, _CALLS) or [])
+    if calls is None:
+        return
+    imported.shows_calls = True
+    for number, call in enumerate(calls):
+        outputs = (fields.member(call, key) for key in ("error", "output", "result"))
+        result = Returned(None, None, next(filter(None, outputs), None), has_failed(call))
+        imported.events += tool_events(f"t{number}", read_call(call), result)
+
+
+def _listed_calls(place: str, field: Any) -> list[Any] | None:
+    """Read a field as calls or as their names. Return None for a count, which names no call."""
+    calls = json_text.structure_in(field)
     if isinstance(calls, str) and calls.startswith("["):  # As pandas writes a list.
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             calls = json_text.decode(json_text.encode(ast.literal_eval(calls)))
-    if _number(calls) is not None:  # A count names no call.
-        return
-    if isinstance(calls, str) and not re.fullmatch(r"[\w\s.,;|:/-]*", calls):
-        raise InputError(
-            f"{imported.place}: its tool calls can't be read. List names, or use JSON."
-        )
-    imported.shows_calls = True
-    named = parse_tags(calls.replace("|", ",")) if isinstance(calls, str) else calls
-    for number, call in enumerate(named if isinstance(named, list) else [named]):
-        outcome = next(
-            filter(None, (fields.member(call, k) for k in ("error", "output", "result"))), None
-        )
-        result = Returned(None, None, outcome, has_failed(call))
-        imported.events += tool_events(f"t{number}", read_call(call), result)
+    if _number(calls) is not None:
+        return None
+    if not isinstance(calls, str):
+        return calls if isinstance(calls, list) else [calls]
+    if not re.fullmatch(r"[\w\s.,;|:/-]*", calls):
+        raise InputError(f"{place}: its tool calls can't be read. List names, or use JSON.")
+    return parse_tags(calls.replace("|", ","))
 
 
 def _error_text(error: Any) -> str | None:

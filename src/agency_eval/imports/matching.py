@@ -72,7 +72,8 @@ class Matcher:
                 f"{imported.place}: has neither a task nor an id. "
                 "Name one with --task-column or --id-column."
             )
-        task = digest(script := as_meant(script_of(imported.task, imported.turns)))
+        script = as_meant(script_of(imported.task, imported.turns))
+        task = digest(script)
         ids = self._ids_by_task.setdefault(task, [])
         row = self._rows_by_task[task, label] = self._rows_by_task.get((task, label), -1) + 1
         if row == len(ids):
@@ -81,14 +82,17 @@ class Matcher:
             ids.append(next(i for i in itertools.chain(in_suite, derived) if i not in self.inputs))
         return ids[row]
 
+    def _with_the_same_task(self, imported: Imported) -> Input | None:
+        """Find the suite's input with this whole conversation, or else with its first message."""
+        if not self._by_task:
+            return None
+        for script in (script_of(imported.task, imported.turns), imported.task):
+            if found := self._by_task.get(digest(as_meant(script))):
+                return found[0]
+        return None
+
     def _new_input(self, input_id: str, imported: Imported) -> Input:
-        known = self._by_id.get(input_id)
-        if known is None and self._by_task:
-            scripts = script_of(imported.task, imported.turns), imported.task
-            known = next(
-                (found for s in scripts for found in self._by_task.get(digest(as_meant(s)), ())),
-                None,
-            )
+        known = self._by_id.get(input_id) or self._with_the_same_task(imported)
         item = msgspec.structs.replace(known, id=input_id) if known else Input(id=input_id)
         own_goal = None if imported.goal in (None, "") else json_text.as_text(imported.goal)
         if imported.task is not None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from agency_eval.core.columns import Roles
 from agency_eval.core.documents import read_document
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_start
@@ -37,24 +38,35 @@ def read_source(
     """
     roles = result_roles(named)
     for file in _files_in(Path(path)) if os.path.isdir(path) else [path]:
-        start, suffix = read_start(file), Path(file).suffix.lower()
-        if suffix == ".eval" or _INSPECT_START.match(start):
-            yield from from_inspect(file)
-        elif _OTLP_START.match(start):
-            yield from from_otlp(file)
-        elif suffix in DOCUMENT_SUFFIXES:
-            document = read_document(file)
-            if isinstance(document, dict) and document.keys() >= {"eval", "samples", "status"}:
-                yield from from_inspect(file)
-            elif results := promptfoo_results(document):
-                yield from from_promptfoo(file, results)
-            else:
-                yield from from_rows(rows_in(file, document), roles, scores)
-        elif first := next(rows := read_rows(file, [*roles.headers, *scores]), None):
-            if is_promptfoo_result(first[1]):
-                yield from from_promptfoo(file, [first[1], *(row for _, row in rows)])
-            else:
-                yield from from_rows(itertools.chain([first], rows), roles, scores)
+        yield from _read_file(file, roles, scores)
+
+
+def _read_file(file: StrPath, roles: Roles, scores: Sequence[str]) -> Iterator[Imported]:
+    start = read_start(file)
+    suffix = Path(file).suffix.lower()
+    if suffix == ".eval" or _INSPECT_START.match(start):
+        return from_inspect(file)
+    if _OTLP_START.match(start):
+        return from_otlp(file)
+    if suffix in DOCUMENT_SUFFIXES:
+        return _read_whole_document(file, roles, scores)
+    rows = read_rows(file, [*roles.headers, *scores])
+    first = next(rows, None)
+    if first is None:
+        return iter(())
+    rows = itertools.chain([first], rows)
+    if is_promptfoo_result(first[1]):
+        return from_promptfoo(file, [row for _, row in rows])
+    return from_rows(rows, roles, scores)
+
+
+def _read_whole_document(file: StrPath, roles: Roles, scores: Sequence[str]) -> Iterator[Imported]:
+    document = read_document(file)
+    if isinstance(document, dict) and document.keys() >= {"eval", "samples", "status"}:
+        return from_inspect(file)
+    if results := promptfoo_results(document):
+        return from_promptfoo(file, results)
+    return from_rows(rows_in(file, document), roles, scores)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -54,7 +54,14 @@ def read_entries(source: Path, headers: Collection[str]) -> tuple[dict[str, Any]
         raise InputError(f"{source}: holds results. Import it, and pass that run as --inputs.")
     if suffix not in DOCUMENT_SUFFIXES:
         raise InputError(f"{source}: this kind of file is not read. {WHAT_IS_READ}")
-    refuse_other_tools_files(source, document := read_document(source))
+    return _read_suite_document(source)
+
+
+def _read_suite_document(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
+    """Read a JSON or YAML file, which holds a suite, a list of inputs or one input."""
+    folder = source.parent
+    document = read_document(source)
+    refuse_other_tools_files(source, document)
     if not _is_suite(document) and (key := list_key(document)):
         document = _other_tools_inputs(document, key)
     elif isinstance(document, dict) and document.keys() & _TASK_KEYS and not _is_suite(document):

@@ -23,11 +23,17 @@ def take_assertions(row: dict[str, Any]) -> tuple[list[dict[str, Any]], str | No
             goals.append(value)
         elif found := _checks(kind, value):
             checks += found
-        elif re.fullmatch(_LACKING, kind) and (value or kind.startswith(("is-", "contains-"))):
+        elif _is_unsupported(kind, value):
             warn(f"promptfoo's {kind} has no check here, and is not applied.")
         elif text:
             checks.append({"equals": text})
     return checks, "\n".join(goals) or None
+
+
+def _is_unsupported(kind: str, value: str) -> bool:
+    """Say whether a cell names an assertion that we lack, and is not just the expected text."""
+    takes_no_value = kind.startswith(("is-", "contains-"))
+    return bool(re.fullmatch(_LACKING, kind) and (value or takes_no_value))
 
 
 def _checks(kind: str, value: str) -> list[dict[str, Any]]:
