@@ -59,12 +59,12 @@ class Fitted(msgspec.Struct):
         return "\n".join(line.text for line in self.lines)
 
 
-def fitted(sides: list[list[Line]], budget: int, clean: Callable[[str], str]) -> list[Fitted]:
-    """Shorten each side's lines, to at most `budget` characters in all.
+def fitted(sides: list[list[Line]], show_budget: int, clean: Callable[[str], str]) -> list[Fitted]:
+    """Shorten each side's lines, to at most `show_budget` characters in all.
 
     `clean` is applied to all that is kept.
     """
-    caps = _caps([line for side in sides for line in side], budget)
+    caps = _caps([line for side in sides for line in side], show_budget)
 
     def text(piece: str | Field) -> str:
         return piece if isinstance(piece, str) else cut(piece.text, caps.get(piece.kind), clean)
@@ -73,16 +73,16 @@ def fitted(sides: list[list[Line]], budget: int, clean: Callable[[str], str]) ->
         return [KeptLine(clean("".join(map(text, line))), n) for n, line in enumerate(lines)]
 
     kept = [written(side) for side in sides]
-    if sum(map(_size, kept)) > budget:
+    if sum(map(_size, kept)) > show_budget:
         kept = [_without_repeats(lines) for lines in kept]
-    if sum(map(_size, kept)) > budget:
-        left_by_the_shorter = budget - sum(sorted(map(_size, kept))[:-1])
-        room = max(budget // len(sides), left_by_the_shorter)
+    if sum(map(_size, kept)) > show_budget:
+        left_by_the_shorter = show_budget - sum(sorted(map(_size, kept))[:-1])
+        room = max(show_budget // len(sides), left_by_the_shorter)
         kept = [_without_middle(lines, room) for lines in kept]
     return [Fitted(lines, caps) for lines in kept]
 
 
-def _caps(lines: list[Line], budget: int) -> dict[Kind, int]:
+def _caps(lines: list[Line], show_budget: int) -> dict[Kind, int]:
     """Find the length that each kind of field is cut to. A kind that is absent stays whole."""
     lengths: dict[Kind, list[int]] = {kind: [] for kind, _ in _STEPS}
     fixed = len(lines)
@@ -94,13 +94,13 @@ def _caps(lines: list[Line], budget: int) -> dict[Kind, int]:
     sizes = {kind: sum(found) for kind, found in lengths.items()}
     caps: dict[Kind, int] = {}
     for kind, least in _STEPS:
-        if (excess := fixed + sum(sizes.values()) - budget) <= 0:
+        if (excess := fixed + sum(sizes.values()) - show_budget) <= 0:
             break
 
         def size(cap: int, kind: Kind = kind) -> int:
             return sum(min(length, _longest(cap)) for length in lengths[kind])
 
-        tried = range(least, caps.get(kind, budget) + 1)
+        tried = range(least, caps.get(kind, show_budget) + 1)
         caps[kind] = least + max(0, bisect.bisect(tried, sizes[kind] - excess, key=size) - 1)
         sizes[kind] = size(caps[kind])
     return caps

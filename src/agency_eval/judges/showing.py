@@ -106,7 +106,7 @@ def look_the_same(a: Shown, b: Shown) -> bool | None:
 
 
 def showings(
-    sides: list[Shown], budget: int, secrets: frozenset[str], *, names_absence: bool = False
+    sides: list[Shown], show_budget: int, secrets: frozenset[str], *, names_absence: bool = False
 ) -> list[Showing]:
     """Write what the judge is shown of one trial or a pair.
 
@@ -120,13 +120,15 @@ def showings(
     if not extras:
         return [Showing(response) for response in responses]
     stored_logs = [side.log or "" for side in sides]
-    if LOGS in extras and sum(map(len, stored_logs)) <= budget:
+    if LOGS in extras and sum(map(len, stored_logs)) <= show_budget:
         return list(map(Showing, responses, map(clean, stored_logs)))
-    logs = _fitted_logs(sides, transcripts, extras, budget, clean)
+    logs = _fitted_logs(sides, transcripts, extras, show_budget, clean)
     return list(map(Showing, responses, (kept.text for _, kept in logs)))
 
 
-def entries_shown(sides: list[Shown], budget: int, secrets: frozenset[str]) -> list[list[LogEntry]]:
+def entries_shown(
+    sides: list[Shown], show_budget: int, secrets: frozenset[str]
+) -> list[list[LogEntry]]:
     """List the entries of each side's log that `showings` writes, shortened as they are there.
 
     A log of which only the text is left has none.
@@ -136,7 +138,7 @@ def entries_shown(sides: list[Shown], budget: int, secrets: frozenset[str]) -> l
         return [[] for _ in sides]
     transcripts = [side.transcript() for side in sides]
     clean = _cleaner(transcripts, secrets)
-    logs = _fitted_logs(sides, transcripts, extras, budget, clean)
+    logs = _fitted_logs(sides, transcripts, extras, show_budget, clean)
     return [list(_kept_entries(entries, kept, clean)) for entries, kept in logs]
 
 
@@ -159,13 +161,13 @@ def _fitted_logs(
     sides: list[Shown],
     transcripts: list[Transcript | None],
     extras: set[str],
-    budget: int,
+    show_budget: int,
     clean: Callable[[str], str],
 ) -> list[tuple[list[LogEntry], Fitted]]:
     """Return each side's whole log, with what the budget keeps of it."""
     logs = [list(_entries(*side, extras)) for side in zip(sides, transcripts, strict=True)]
     lines = [[entry.line() for entry in log] for log in logs]
-    return list(zip(logs, fitted(lines, budget, clean), strict=True))
+    return list(zip(logs, fitted(lines, show_budget, clean), strict=True))
 
 
 def _kept_entries(

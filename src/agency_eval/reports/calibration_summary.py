@@ -25,36 +25,16 @@ def judges_best_first(calibration: Calibration) -> list[int]:
 
 def calibration_summary(calibration: Calibration) -> Summary:
     judges = [calibration.judges[index] for index in judges_best_first(calibration)]
-    columns = [_measures(judge) for judge in judges]
-    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    tables = [Table("Measures", ["", *(judge.judge for judge in judges)], rows, figures=True)]
+    tables = [_measures_table(judges)]
+    warnings = []
     for judge in judges:
-        wrong = [
-            [
-                miss.id,
-                (
-                    f"labelled {miss.label}, "
-                    f"judged {miss.winner} ({miss.confidence:.0f}) {miss.reasoning}"
-                ),
-            ]
-            for miss in judge.wrong
-        ]
-        tables.append(Table(f"{judge.judge} got wrong", ["Pair", "What happened"], wrong))
-        failed = [list(entry) for entry in judge.failed.items()]
-        tables.append(Table(f"{judge.judge} failed on", ["Pair", "Why"], failed))
-    warnings = [line for judge in judges for line in stopped_warning(judge.stopped)]
+        tables += _mistakes_tables(judge)
+        warnings += stopped_warning(judge.stopped)
     if calibration.skipped:
         warnings.append(f"Left out: {counted(calibration.skipped, 'skipped pair')}.")
     return Summary(
         title=f"Calibration on {calibration.source}",
-        lead=[
-            f"{judge.judge} agrees with {percent(judge.agreement)} of "
-            f"{counted(judge.pairs, 'label')} "
-            f"({interval_text(*judge.interval, calibration.alpha)})."
-            if judge.pairs
-            else f"{judge.judge} judged no pair."
-            for judge in judges
-        ],
+        lead=[_agreement_line(judge, calibration.alpha) for judge in judges],
         advice=list(_advice([judge for judge in judges if judge.pairs])),
         warnings=warnings,
         tables=[table for table in tables if table.rows],
@@ -62,30 +42,60 @@ def calibration_summary(calibration: Calibration) -> Summary:
     )
 
 
+def _agreement_line(judge: JudgeCalibration, alpha: float) -> str:
+    if not judge.pairs:
+        return f"{judge.judge} judged no pair."
+    return (
+        f"{judge.judge} agrees with {percent(judge.agreement)} of "
+        f"{counted(judge.pairs, 'label')} ({interval_text(*judge.interval, alpha)})."
+    )
+
+
+def _measures_table(judges: list[JudgeCalibration]) -> Table:
+    columns = [_measures(judge) for judge in judges]
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    return Table("Measures", ["", *(judge.judge for judge in judges)], rows, figures=True)
+
+
+def _mistakes_tables(judge: JudgeCalibration) -> list[Table]:
+    wrong = []
+    for miss in judge.wrong:
+        judged = f"judged {miss.winner} ({miss.confidence:.0f}) {miss.reasoning}"
+        wrong.append([miss.id, f"labelled {miss.label}, {judged}"])
+    failed = [list(entry) for entry in judge.failed.items()]
+    return [
+        Table(f"{judge.judge} got wrong", ["Pair", "What happened"], wrong),
+        Table(f"{judge.judge} failed on", ["Pair", "Why"], failed),
+    ]
+
+
 def _advice(judges: list[JudgeCalibration]) -> Iterator[str]:
     if not judges:
         return
     best, *others = judges
-    faults = [list(_faults(judge)) for judge in judges]
-    if best.beats_chance and not faults[0]:
-        close = [other.judge for other in others if other.interval[1] >= best.interval[0]]
-        if close:
-            yield (
-                f"{best.judge} leads, but {listed(close)} may be as good. Label more pairs to "
-                "tell, or take the cheaper."
-            )
-        elif others:
-            yield f"Use --judge {best.judge}: it agrees with the labels most often."
-        else:
-            yield (
-                f"{best.judge} does better than chance. Read the pairs that it got wrong, and say "
-                "what it missed in --judge-instructions."
-                if best.wrong
-                else f"{best.judge} can be used on pairs like these."
-            )
-    yield from (fault for found in faults for fault in found)
+    if best.beats_chance and not any(_faults(best)):
+        yield _recommendation(best, others)
+    for judge in judges:
+        yield from _faults(judge)
     if best.interval[1] - best.interval[0] > _WIDEST_USEFUL_INTERVAL:
         yield "These are too few labels for a firm figure. Label more in a report's label mode."
+
+
+def _recommendation(best: JudgeCalibration, others: list[JudgeCalibration]) -> str:
+    """Say what to do with the best judge, which has no known fault."""
+    if close := [other.judge for other in others if other.interval[1] >= best.interval[0]]:
+        return (
+            f"{best.judge} leads, but {listed(close)} may be as good. Label more pairs to "
+            "tell, or take the cheaper."
+        )
+    if others:
+        return f"Use --judge {best.judge}: it agrees with the labels most often."
+    if best.wrong:
+        return (
+            f"{best.judge} does better than chance. Read the pairs that it got wrong, and say "
+            "what it missed in --judge-instructions."
+        )
+    return f"{best.judge} can be used on pairs like these."
 
 
 def _faults(judge: JudgeCalibration) -> Iterator[str]:

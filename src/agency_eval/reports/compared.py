@@ -59,14 +59,30 @@ class Compared(msgspec.Struct):
 
     def why_unjudged(self, number: int) -> str:
         """Say why a pair of trials has no verdict."""
+        if self._is_extra(number):
+            return "extra trial: it was run to confirm or clear the input, and is in no finding"
+        if missing := self._missing_preference(number):
+            return missing.reason
+        if isinstance(self.outcome, NotCounted):
+            return str(self.outcome)
+        return "no pair: only one side has this trial"
+
+    def lacks_goal(self, number: int) -> bool:
+        """Say whether a pair of trials has no verdict only because its input has no goal."""
+        cause = self._missing_preference(number) or self.outcome
+        if self._is_extra(number) or isinstance(cause, InputVerdict):
+            return False
+        return cause.reason == "no goal"
+
+    def _is_extra(self, number: int) -> bool:
+        return self.measured is not None and any(a.trial == number for a, _ in self.measured.extra)
+
+    def _missing_preference(self, number: int) -> Missing | None:
         if self.measured:
-            if any(a.trial == number for a, _ in self.measured.extra):
-                return "extra trial: it was run to confirm or clear the input, and is in no finding"
             for trial, preference in zip(self.measured.b, self.measured.preferences, strict=False):
                 if trial.trial == number and isinstance(preference, Missing):
-                    return preference.reason
-        is_whole_input = isinstance(self.outcome, NotCounted)
-        return str(self.outcome) if is_whole_input else "no pair: only one side has this trial"
+                    return preference
+        return None
 
     def pair(self, number: int) -> list[ComparedTrial]:
         """Read one trial of A and of B."""

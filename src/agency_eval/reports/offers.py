@@ -108,9 +108,9 @@ def _assignment(item: Compared, pair: list[ComparedTrial]) -> Assignment:
 def _offered(verdict: SuiteVerdict, drawn: _Pick, secrets: frozenset[str]) -> Offered:
     a, b = pair = drawn.item.pair(drawn.number)
     assignment = _assignment(drawn.item, pair)
-    budget = verdict.show_budget or Settings().show_budget
+    show_budget = verdict.show_budget or Settings().show_budget
     sides = [_shown(verdict, trial) for trial in pair]
-    shown = showings(sides, budget, secrets)
+    shown = showings(sides, show_budget, secrets)
     row: dict[str, str | int | None] = {
         "id": drawn.item.id,
         "trial": drawn.number,
@@ -123,7 +123,7 @@ def _offered(verdict: SuiteVerdict, drawn: _Pick, secrets: frozenset[str]) -> Of
     row |= {f"log{x}": s.log for x, s in zip("AB", shown, strict=True) if s.log is not None}
     note = _RESPONSES_ONLY if _lacks_transcript(verdict, pair) else ""
     responses = [showing.response for showing in shown]
-    offer = Offer(row, responses, entries_shown(sides, budget, secrets), note)
+    offer = Offer(row, responses, entries_shown(sides, show_budget, secrets), note)
     digest = _digest("label", row)
     return Offered(drawn.item.id, offer, digest, int(digest, 16) % 2 == 1)
 

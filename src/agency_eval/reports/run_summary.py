@@ -19,14 +19,40 @@ _FEWEST_FOR_A_PATTERN = 5
 
 
 def run_summary(run: RunOverview) -> Summary:
-    trials, inputs = run.trials, counted(len(run.per_input), "input")
-    known = [trial.passed for trial in trials if trial.passed is not None]
-    verb = "pass" if any(trial.checks for trial in trials) else "finish"
-    tally = f"{sum(known):,} of {len(known):,}, on {inputs}"
-    if known and percent(run.pass_rate) != percent(statistics.fmean(known)):
+    trials = run.trials
+    tables = [
+        _failed_trials(run),
+        _check_counts([result for trial in trials for result in trial.checks or ()]),
+        _means(trials),
+        _tag_rates(run),
+    ]
+    warnings = []
+    if unknown := sum(trial.passed is None for trial in trials):
+        warnings.append(f"Left out, as lost or awaiting a judge: {counted(unknown, 'trial')}.")
+    return Summary(
+        title=f"Run {run.name}",
+        lead=[_pass_rate_line(run), *_fact_lines(run)],
+        warnings=warnings,
+        tables=[table for table in tables if table.rows],
+    )
+
+
+def _pass_rate_line(run: RunOverview) -> str:
+    inputs = counted(len(run.per_input), "input")
+    passes = [trial.passed for trial in run.trials if trial.passed is not None]
+    if not passes:
+        return f"No trial has a result, on {inputs}."
+    verb = "pass" if any(trial.checks for trial in run.trials) else "finish"
+    tally = f"{sum(passes):,} of {len(passes):,}, on {inputs}"
+    if percent(run.pass_rate) != percent(statistics.fmean(passes)):
         tally += " that each weigh the same"
-    lead = f"{percent(run.pass_rate)} of trials {verb} ({tally})."
-    commit = run.commit and run.commit[:12] + ", with changes" * run.has_uncommitted_changes
+    return f"{percent(run.pass_rate)} of trials {verb} ({tally})."
+
+
+def _fact_lines(run: RunOverview) -> list[str]:
+    commit = (run.commit or "")[:12]
+    if commit and run.has_uncommitted_changes:
+        commit += ", with changes"
     facts = {
         "Started": run.started_at and run.started_at[:16].replace("T", " ") + " UTC",
         "Agent": run.agent,
@@ -34,29 +60,17 @@ def run_summary(run: RunOverview) -> Summary:
         "Parameters": ", ".join(f"{key}={as_text(value)}" for key, value in run.params.items()),
         "Cost": None if run.cost_usd is None else dollars(run.cost_usd),
     }
-    failed = [
-        [item.input_id + f" (trial {trial.trial})" * (len(item.trials) > 1), failure_of(trial)]
-        for item in run.per_input
-        for trial in item.trials
-        if trial.passed is False
-    ]
-    tables = [
-        Table("Failed", ["Input", "Why"], failed),
-        _check_counts([result for trial in trials for result in trial.checks or ()]),
-        _means(trials),
-        _tag_rates(run),
-    ]
-    unknown = len(trials) - len(known)
-    return Summary(
-        title=f"Run {run.name}",
-        lead=[
-            lead if known else f"No trial has a result, on {inputs}.",
-            *(f"{name}: {fact}" for name, fact in facts.items() if fact),
-        ],
-        warnings=[f"Left out, as lost or awaiting a judge: {counted(unknown, 'trial')}."]
-        * bool(unknown),
-        tables=[table for table in tables if table.rows],
-    )
+    return [f"{name}: {fact}" for name, fact in facts.items() if fact]
+
+
+def _failed_trials(run: RunOverview) -> Table:
+    rows = []
+    for item in run.per_input:
+        for trial in item.trials:
+            if trial.passed is False:
+                which = f" (trial {trial.trial})" if len(item.trials) > 1 else ""
+                rows.append([item.input_id + which, failure_of(trial)])
+    return Table("Failed", ["Input", "Why"], rows)
 
 
 def failure_of(trial: TrialOverview) -> str:
@@ -91,40 +105,49 @@ def _tag_rates(run: RunOverview) -> Table:
 
 
 def checks_summary(report: CheckReport) -> Summary:
-    results = [
+    named_results = [
         (item.input_id + (f" (trial {trial.trial})" if item.trials else ""), result)
         for item in report.per_input
         for trial in checked_trials(item)
         for result in trial.results
     ]
-    counts = Counter[str](result.status for _, result in results)
-    counted_checks = f"Checks: {counts['passed']:,} passed, {counts['failed']:,} failed"
-    if counts["unknown"]:
-        counted_checks += f", {counts['unknown']:,} could not be made"
-    if counts["unjudged"]:
-        counted_checks += f", {counts['unjudged']:,} not judged"
-    lead, tables = [f"{counted_checks}, on {counted(len(report.per_input), 'input')}."], []
-    if found := report.reliability:
-        k = found.trials
+    results = [result for _, result in named_results]
+    lead = [_counts_line(results, len(report.per_input))]
+    tables = []
+    if reliability := report.reliability:
+        k = reliability.trials
         lead.append(
-            f"{percent(found.pass_rate)} of trials pass. In {counted(k, 'trial')}, "
-            f"{percent(found.pass_at_k)} of inputs pass at least once (pass@{k}), "
-            f"and {percent(found.pass_all_k)} every time (pass^{k})."
+            f"{percent(reliability.pass_rate)} of trials pass. In {counted(k, 'trial')}, "
+            f"{percent(reliability.pass_at_k)} of inputs pass at least once (pass@{k}), "
+            f"and {percent(reliability.pass_all_k)} every time (pass^{k})."
         )
         tables += _pass_shares(report.per_input)
-    titles = {"failed": "Failed", "unknown": "Could not be made", "unjudged": "Not judged"}
-    for status, title in titles.items():
-        rows = [[name, f"{r.check}: {r.detail}"] for name, r in results if r.status == status]
-        tables.append(Table(title, ["Input", "Check"], rows))
-    made = [result for _, result in results]
-    if len(made) > len({result.check for result in made}):  # Else the counts say nothing new.
-        tables.append(_check_counts(made))
+    tables += _missed_by_status(named_results)
+    if len(results) > len({result.check for result in results}):  # Else they say nothing new.
+        tables.append(_check_counts(results))
     return Summary(
         title=f"Checks on {report.source}",
         lead=lead,
-        advice=list(_check_advice(made)),
+        advice=list(_check_advice(results)),
         tables=[table for table in tables if table.rows],
     )
+
+
+def _counts_line(results: list[CheckResult], inputs: int) -> str:
+    counts = Counter[str](result.status for result in results)
+    line = f"Checks: {counts['passed']:,} passed, {counts['failed']:,} failed"
+    if counts["unknown"]:
+        line += f", {counts['unknown']:,} could not be made"
+    if counts["unjudged"]:
+        line += f", {counts['unjudged']:,} not judged"
+    return f"{line}, on {counted(inputs, 'input')}."
+
+
+def _missed_by_status(results: list[tuple[str, CheckResult]]) -> Iterator[Table]:
+    titles = {"failed": "Failed", "unknown": "Could not be made", "unjudged": "Not judged"}
+    for status, title in titles.items():
+        rows = [[name, f"{r.check}: {r.detail}"] for name, r in results if r.status == status]
+        yield Table(title, ["Input", "Check"], rows)
 
 
 def checked_trials(item: CheckedInput) -> list[CheckedTrial]:

@@ -58,46 +58,56 @@ def _summary_of(result: Result) -> Summary:
 def _scores_summary(report: ScoreReport) -> Summary:
     scored = [item for item in report.per_input if item.score is not None]
     unscored = [[item.input_id, item.note or ""] for item in report.per_input if item.score is None]
-    if report.mean is None:
-        lead, table = "No score: nothing could be scored.", Table("", [], [])
-    elif len(report.per_input) == 1:
-        lead = f"Score: {report.mean:.0f} of 100" + (
-            f" ({scored[0].note})" if scored[0].note else ""
-        )
-        rows = [[c.name, f"{c.score:3.0f}  {c.explanation}"] for c in scored[0].criteria]
-        table = Table("By criterion", ["Criterion", "Score"], rows)
-    else:
-        lead = f"Mean score: {report.mean:.1f} of 100, over {counted(len(scored), 'input')}"
-        if report.interval:
-            low, high = report.interval
-            lead += f" ({confidence_level(report.alpha)} interval {low:.1f} to {high:.1f})"
-        worst = sorted(scored, key=lambda item: item.score or 0)
-        rows = [[item.input_id, f"{item.score:3.0f}  {weakest_point(item)}"] for item in worst]
-        table = Table("Worst inputs", ["Input", "Score"], rows)
     means = _criterion_means(scored) if len(report.per_input) > 1 else []
-    rows = [[name, f"{mean:.1f}"] for name, mean in means]
+    mean_rows = [[name, f"{mean:.1f}"] for name, mean in means]
     tables = [
-        table,
+        _scores_table(report, scored),
         Table("Not scored", ["Input", "Why"], unscored),
-        Table("By criterion", ["", "Mean"], rows, figures=True),
+        Table("By criterion", ["", "Mean"], mean_rows, figures=True),
     ]
-    gate = None
-    if report.min_score is not None:
-        caveat = "" if report.complete else ", with each unscored input as 0"
-        gate = (
-            f"Gate (--min-score {report.min_score:g}) "
-            f"{'passed' if report.passed else 'failed'}{caveat}."
-        )
     return Summary(
         title=f"Scores of {report.source}",
-        lead=[lead],
+        lead=[_score_line(report, scored)],
         warnings=stopped_warning(report.stopped),
         advice=_scores_advice(scored, means),
         tables=[table for table in tables if table.rows],
-        gate=gate,
+        gate=_min_score_line(report),
         gate_passed=bool(report.passed),
         spend=[spend_text(report.judge, report.usage)],
     )
+
+
+def _score_line(report: ScoreReport, scored: list[ScoredInput]) -> str:
+    if report.mean is None:
+        return "No score: nothing could be scored."
+    if len(report.per_input) == 1:
+        note = f" ({scored[0].note})" if scored[0].note else ""
+        return f"Score: {report.mean:.0f} of 100{note}"
+    line = f"Mean score: {report.mean:.1f} of 100, over {counted(len(scored), 'input')}"
+    if report.interval:
+        low, high = report.interval
+        line += f" ({confidence_level(report.alpha)} interval {low:.1f} to {high:.1f})"
+    return line
+
+
+def _scores_table(report: ScoreReport, scored: list[ScoredInput]) -> Table:
+    """List a lone input's criteria, or else the inputs with the worst first."""
+    if report.mean is None:
+        return Table("", [], [])
+    if len(report.per_input) == 1:
+        rows = [[c.name, f"{c.score:3.0f}  {c.explanation}"] for c in scored[0].criteria]
+        return Table("By criterion", ["Criterion", "Score"], rows)
+    worst = sorted(scored, key=lambda item: item.score or 0)
+    rows = [[item.input_id, f"{item.score:3.0f}  {weakest_point(item)}"] for item in worst]
+    return Table("Worst inputs", ["Input", "Score"], rows)
+
+
+def _min_score_line(report: ScoreReport) -> str | None:
+    if report.min_score is None:
+        return None
+    result = "passed" if report.passed else "failed"
+    caveat = "" if report.complete else ", with each unscored input as 0"
+    return f"Gate (--min-score {report.min_score:g}) {result}{caveat}."
 
 
 def _criterion_means(inputs: list[ScoredInput]) -> list[tuple[str, float]]:
@@ -134,6 +144,37 @@ def run_labels(ranking: Ranking) -> list[str]:
 
 def _ranking_summary(ranking: Ranking) -> Summary:
     names = run_labels(ranking)
+    summary = Summary(
+        title=f"Ranking of {counted(len(names), 'run')}",
+        lead=["No ranking: no input could be judged."],
+        warnings=stopped_warning(ranking.stopped),
+        spend=[spend_text(ranking.judge, ranking.usage)],
+    )
+    if ranking.runs and ranking.observations:
+        summary.lead = [_best_run_line(ranking, names)]
+        summary.advice = _ranking_advice(ranking, names)
+        summary.tables = [_ratings_table(ranking, names)]
+        summary.warnings += [
+            f"{name} and {below} can't be told apart."
+            for (name, below), run in zip(itertools.pairwise(names), ranking.runs, strict=False)
+            if not run.ahead_of_next
+        ]
+    summary.warnings += not_compared_warnings(ranking.not_compared)
+    if ranking.not_counted:
+        counts = ", ".join(f"{reason}: {count:,}" for reason, count in ranking.not_counted.items())
+        summary.warnings.append(f"Incomplete: some comparisons were not counted ({counts}).")
+    return summary
+
+
+def _best_run_line(ranking: Ranking, names: list[str]) -> str:
+    best = ranking.runs[0]
+    inputs = counted(ranking.observations, "input")
+    if best.ahead_of_next and best.ahead_of_all is not False:
+        return f"{names[0]} is the best, over {inputs}."
+    return f"No run is clearly the best, over {inputs}."
+
+
+def _ratings_table(ranking: Ranking, names: list[str]) -> Table:
     header = ["Run", "Rating", f"{confidence_level(ranking.alpha)} interval", "Won-lost-tied"]
     rows = [
         [
@@ -153,30 +194,7 @@ def _ranking_summary(ranking: Ranking) -> Summary:
             header.append(title)
             for row, value in zip(rows, values, strict=True):
                 row.append(show(value))
-    close = [
-        f"{name} and {below} can't be told apart."
-        for (name, below), run in zip(itertools.pairwise(names), ranking.runs, strict=False)
-        if not run.ahead_of_next
-    ]
-    best = ranking.runs[0] if ranking.runs else None
-    if not (best and ranking.observations):
-        lead, rows, close = "No ranking: no input could be judged.", [], []
-    elif best.ahead_of_next and best.ahead_of_all is not False:
-        lead = f"{names[0]} is the best, over {counted(ranking.observations, 'input')}."
-    else:
-        lead = f"No run is clearly the best, over {counted(ranking.observations, 'input')}."
-    left_out = ", ".join(f"{reason}: {count:,}" for reason, count in ranking.not_counted.items())
-    return Summary(
-        title=f"Ranking of {counted(len(names), 'run')}",
-        lead=[lead],
-        advice=_ranking_advice(ranking, names) if rows else [],
-        warnings=stopped_warning(ranking.stopped)
-        + close
-        + not_compared_warnings(ranking.not_compared)
-        + ([f"Incomplete: some comparisons were not counted ({left_out})."] if left_out else []),
-        tables=[Table("Ratings", header, rows, figures=True)] if rows else [],
-        spend=[spend_text(ranking.judge, ranking.usage)],
-    )
+    return Table("Ratings", header, rows, figures=True)
 
 
 def _ranking_advice(ranking: Ranking, names: list[str]) -> list[str]:

@@ -91,7 +91,7 @@ def group_of(outcome: InputVerdict | NotCounted, threshold: int) -> str:
 
 
 def _causes(verdict: SuiteVerdict) -> dict[str, list[str]]:
-    """Word what broke on each input. A verdict without a decision confirms nothing."""
+    """List, for each input, a sentence on each thing that broke."""
     causes: dict[str, list[str]] = {}
     for found in verdict.regressions:
         doubt = _UNCONFIRMED if verdict.decision and not found.confirmed else ""
@@ -164,18 +164,27 @@ def _detail(item: Compared, regressions: list[str], offer: Offer | None, thresho
     for trial in trials:
         if label := item.labels.get(trial.number):
             trial.opinions.append(Opinion(winner_badge(label), "", by="People"))
-    broke = (n for n, pair in pairs.items() if _pair_passes(pair) == (True, False))
-    typical = item.outcome.trial or None if isinstance(item.outcome, InputVerdict) else None
-    typical = next(iter(item.labels), typical)
     return Detail(
         trials,
         assignment.task,
         assignment.goal,
         assignment.expected,
         regressions,
-        first_trial=next(broke, typical),
+        first_trial=_trial_to_show_first(item, pairs),
         offer=offer,
     )
+
+
+def _trial_to_show_first(item: Compared, pairs: dict[int, list[ComparedTrial]]) -> int | None:
+    """Choose a trial that only B failed, or else a labelled one, or else the verdict's own."""
+    for number, pair in pairs.items():
+        if _pair_passes(pair) == (True, False):
+            return number
+    if item.labels:
+        return next(iter(item.labels))
+    if isinstance(item.outcome, InputVerdict):
+        return item.outcome.trial or None
+    return None
 
 
 def _pair_passes(pair: list[ComparedTrial]) -> tuple[bool, ...]:
@@ -198,9 +207,9 @@ def _trial_view(
         return TrialView(
             number, badge if len(set(passes)) == 2 else opinion.badge, sides, [opinion]
         )
-    why = item.why_unjudged(number)
-    if why == "no goal":
+    if item.lacks_goal(number):
         return TrialView(number, badge, sides, note="It has no goal, so no judge was asked.")
+    why = item.why_unjudged(number)
     opinion = Opinion(Badge(NOT_JUDGED, "caution"), why[:1].upper() + why[1:])
     return TrialView(number, badge, sides, [opinion])
 

@@ -115,8 +115,13 @@ def _may_be_renamed(earlier: Report, later: Report) -> bool:
         return False
     if own.source in span.repeated_by or span.source in own.repeated_by or not span.holds(own):
         return False
+    return _have_the_same_arguments(span, own)
+
+
+def _have_the_same_arguments(span: Report, own: Report) -> bool:
     # A span lacks the defaults and a framework's context, and may not name a lone argument.
-    args, named = json_text.parsed(span.args), json_text.parsed(bytes(own.args).decode())
+    args = json_text.parsed(span.args)
+    named = json_text.parsed(bytes(own.args).decode())
     if not isinstance(named, dict):  # They were too large to record.
         return False
     if isinstance(args, dict):

@@ -82,27 +82,32 @@ class Span(msgspec.Struct):
 def llm_fields(span: Span) -> dict[str, Any]:
     """Return the fields of a `promptCompletion` event, each empty if the span doesn't have it."""
     model = str(span.first(*_MODEL) or "")
-    used_in, used_out, cache_read, cache_write = _tokens(span)
+    used_in, used_out = _tokens(span)
     cost = _number(span.first(*_COST))
     if cost is None and model and used_in is not None and used_out is not None:
-        provider, host = (span.first(*keys) for keys in (_PROVIDER, ["server.address"]))
-        cost = prices.cost_usd(
-            model,
-            prices.provider_of(model, provider and str(provider), host and str(host)),
-            input_tokens=int(used_in),
-            output_tokens=int(used_out),
-            cache_read_tokens=int(cache_read),
-            cache_write_tokens=int(cache_write),
-        )
+        cost = _list_price(span, model, used_in, used_out)
+    usage = {"inputTokens": used_in, "outputTokens": used_out}
     return {
         **_exchange(span),
         "model": model,
         "tools": [{"name": tool.get("name")} for tool in _offered_tools(span)],
-        "usage": {"inputTokens": used_in, "outputTokens": used_out}
-        if used_in or used_out
-        else None,
+        "usage": usage if used_in or used_out else None,
         "cost": None if cost is None else {"totalCost": cost},
     }
+
+
+def _list_price(span: Span, model: str, used_in: float, used_out: float) -> float | None:
+    provider = span.first(*_PROVIDER)
+    host = span.first("server.address")
+    cache_read, cache_write = _cached_tokens(span)
+    return prices.cost_usd(
+        model,
+        prices.provider_of(model, provider and str(provider), host and str(host)),
+        input_tokens=int(used_in),
+        output_tokens=int(used_out),
+        cache_read_tokens=int(cache_read),
+        cache_write_tokens=int(cache_write),
+    )
 
 
 def agent_messages(span: Span) -> dict[str, Any] | None:
@@ -123,22 +128,30 @@ def _exchange(span: Span, *, has_all_turns: bool = False) -> dict[str, Any]:
     return {"messages": asked, "completion": completion if replies else None}
 
 
-def _tokens(span: Span) -> tuple[float | None, float | None, float, float]:
-    """Return the tokens in, with the cached ones; those out; and those cached by read and write."""
-    used_in, used_out, read, written, total = (
-        _number(span.first(*keys))
-        for keys in (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHE_READ, _CACHE_WRITE, _TOTAL_TOKENS)
-    )
-    cached = (read or 0) + (written or 0)
-    # Some count only the uncached tokens as input.
-    if cached > (used_in or 0) or (total or 0) >= (used_in or 0) + (used_out or 0) + cached > 0:
-        used_in = (used_in or 0) + cached if cached else used_in
-    if (rest := (total or 0) - (used_in or 0) - (used_out or 0)) > 0:
-        # What is left is thinking, which is billed as output, unless the input is not given.
-        used_in, used_out = (
-            (rest, used_out) if used_in is None else (used_in, (used_out or 0) + rest)
-        )
-    return used_in, used_out, read or 0, written or 0
+def _tokens(span: Span) -> tuple[float | None, float | None]:
+    """Return the tokens in, with the cached ones, and the tokens out, with thinking."""
+    used_in = _number(span.first(*_INPUT_TOKENS))
+    used_out = _number(span.first(*_OUTPUT_TOKENS))
+    total = _number(span.first(*_TOTAL_TOKENS)) or 0
+    cached = sum(_cached_tokens(span))
+    if cached and _leaves_out_cached(used_in or 0, used_out or 0, cached, total):
+        used_in = (used_in or 0) + cached
+    rest = total - (used_in or 0) - (used_out or 0)
+    if rest <= 0:
+        return used_in, used_out
+    if used_in is None:
+        return rest, used_out
+    return used_in, (used_out or 0) + rest  # The rest is thinking, which is billed as output.
+
+
+def _cached_tokens(span: Span) -> tuple[float, float]:
+    """Return the tokens that were read from the cache, and those that were written to it."""
+    return _number(span.first(*_CACHE_READ)) or 0, _number(span.first(*_CACHE_WRITE)) or 0
+
+
+def _leaves_out_cached(used_in: float, used_out: float, cached: float, total: float) -> bool:
+    """Say whether the input's count lacks the cached tokens, as some services' does."""
+    return cached > used_in or total >= used_in + used_out + cached > 0
 
 
 def tool_name(span: Span) -> str:

@@ -48,14 +48,19 @@ class Converter:
             if all(a.kind != "tool" and not conventions.agent_messages(a) for a in ancestors):
                 yield span, {"type": "agentMessages", **own, "threadId": thread_id, **_ending(span)}
         elif span.kind == "llm":
-            self.learn(span)
-            # A framework and the SDK under it each make a span for the same call.
-            calls = self._llm_calls(span, thread_id)
-            outer = next((a for a in ancestors if a.kind != "other"), None)
-            if outer and outer.kind == "llm":
-                self._held.setdefault(outer.span_id, []).extend(calls)
-            else:
-                yield from calls
+            yield from self._end_llm_span(span, ancestors, thread_id)
+
+    def _end_llm_span(
+        self, span: Span, ancestors: Sequence[Span], thread_id: str
+    ) -> list[SpanEvent]:
+        """Return a model call's events, or hold them for an outer span of the same call."""
+        self.learn(span)
+        calls = self._llm_calls(span, thread_id)
+        outer = next((a for a in ancestors if a.kind != "other"), None)
+        if outer and outer.kind == "llm":  # A framework and the SDK under it each make a span.
+            self._held.setdefault(outer.span_id, []).extend(calls)
+            return []
+        return calls
 
     def _tool_fields(self, span: Span, thread_id: str) -> dict[str, Any]:
         name, args = conventions.tool_name(span), conventions.tool_args(span)
