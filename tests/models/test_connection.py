@@ -122,7 +122,7 @@ def test_a_judge_leaves_the_programs_imports_and_garbage_collector_alone(serve, 
     script = """
 import gc, sys, agency_eval
 changes = []
-for name in ("freeze", "set_threshold"):
+for name in ("disable", "enable", "freeze", "set_threshold"):
     setattr(gc, name, lambda *_: changes.append(sys._getframe(1).f_globals["__name__"]))
 assert agency_eval.judge("a.json", "b.json", goal="g").winner == "B"
 changes += [finder.__module__ for finder in sys.meta_path]
