@@ -90,41 +90,48 @@ def as_typed(text: str | None) -> str:
 
 
 def _digest(*texts: str) -> str:
-    return hashlib.sha256(json_text.encode(list(map(json_text.well_formed, texts)))).hexdigest()[
-        :16
-    ]
+    encoded = json_text.encode([json_text.well_formed(text) for text in texts])
+    return hashlib.sha256(encoded).hexdigest()[:16]
 
 
 def _row(place: str, fields: dict[str, Any]) -> LabelRow:
     text = {key: None if value is None else value_text(value) for key, value in fields.items()}
-    if missing := [
-        key for key in _REQUIRED if key not in text or (key == "goal" and not text[key])
-    ]:
-        raise InputError(f"{place}: has no {missing[0]!r}. A pair needs {', '.join(_REQUIRED)}.")
-    if (label := (text["label"] or "").strip().lower()) not in _LABELS:
+    for key in _REQUIRED:
+        if key not in text or (key == "goal" and not text[key]):
+            raise InputError(f"{place}: has no {key!r}. A pair needs {', '.join(_REQUIRED)}.")
+    label = _word(text["label"])
+    if label not in _LABELS:
         raise InputError(f"{place}: the label is {fields['label']!r:.40}. Write A, B, tie or skip.")
-
     # Without this mark, a column named "position" or "of" may mean anything.
-    is_random = (text.get("order") or "").strip().lower() == "random"
-    position, of = (_count(text.get(key)) if is_random else None for key in ("position", "of"))
-    if is_random and text.get("position") and not position:
-        raise InputError(
-            f"{place}: its position is {text['position']!r:.40}. Write a whole number from 1."
-        )
+    is_random = _word(text.get("order")) == "random"
+    position, of = _place_in_order(place, text) if is_random else (None, None)
+    filled = {key: value for key, value in text.items() if value}
     return LabelRow(
         place=place,
-        id=text.get("id") or None,
+        id=filled.get("id"),
         trial=_count(text.get("trial")),
-        assignment=Assignment(
-            text["goal"] or "", text.get("task") or None, text.get("expected") or None
-        ),
+        assignment=Assignment(filled["goal"], filled.get("task"), filled.get("expected")),
         responses=(text["a"], text["b"]),
-        logs=(text.get("loga") or None, text.get("logb") or None),
+        logs=(filled.get("loga"), filled.get("logb")),
         label=_LABELS[label],
         is_random=is_random,
         position=position,
         of=of,
     )
+
+
+def _word(text: str | None) -> str:
+    return (text or "").strip().lower()
+
+
+def _place_in_order(place: str, text: dict[str, str | None]) -> tuple[int | None, int | None]:
+    """Read a row's `position` and `of`."""
+    position = _count(text.get("position"))
+    if text.get("position") and not position:
+        raise InputError(
+            f"{place}: its position is {text['position']!r:.40}. Write a whole number from 1."
+        )
+    return position, _count(text.get("of"))
 
 
 def _count(text: str | None) -> int | None:

@@ -12,7 +12,7 @@ from agency_eval.judges.samples import Winner, winner_by
 from agency_eval.records.transcript import Transcript
 from agency_eval.reports.transcripts import Source, assignment_in, side_of
 from agency_eval.results.verdicts import InputVerdict, NotCounted, Side, SuiteVerdict
-from agency_eval.runs.reading import Trial
+from agency_eval.runs.trial import Trial
 
 
 class ComparedTrial(msgspec.Struct):

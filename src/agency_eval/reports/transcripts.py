@@ -22,7 +22,8 @@ from agency_eval.reports.entries import SideView, StepView
 from agency_eval.reports.summary import measure_label
 from agency_eval.results.loading import find_source
 from agency_eval.results.verdicts import Side
-from agency_eval.runs.reading import Run, Trial
+from agency_eval.runs.reading import Run
+from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input
 
 _GONE = "Its transcript is not shown, as its run is gone or has changed."

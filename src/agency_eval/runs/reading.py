@@ -12,7 +12,7 @@ from agency_eval.records.loading import is_statelog, load_record
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.runs import layout
 from agency_eval.runs.index import ANNOTATIONS, IndexEntry, RunIndex, StoredInput
-from agency_eval.runs.trial import Trial as Trial
+from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input
 
 
