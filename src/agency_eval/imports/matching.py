@@ -66,7 +66,7 @@ class Matcher:
         return sorted(range(1, len(labels) + 1), key=lambda n: _natural(labels[n - 1]))
 
     def _id_by_task(self, imported: Imported, label: str) -> str:
-        """Give the nth row with this task and trial the nth id for the task."""
+        """Return an id for a row that has none: the nth row of a task and trial gets its nth id."""
         if imported.task is None:
             raise InputError(
                 f"{imported.place}: has neither a task nor an id. "

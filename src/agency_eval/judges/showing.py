@@ -54,7 +54,7 @@ class Shown(msgspec.Struct):
 def shown_of(
     transcript: Transcript, show: Show, load: Callable[[], Transcript | None] | None = None
 ) -> Shown:
-    """Note what would be shown of a transcript. Without `load`, the transcript is kept."""
+    """Return a handle on what is shown of a transcript. Without `load`, it keeps the transcript."""
     record = transcript.record
     shown = Shown(transcript.response, is_truncated=transcript.is_truncated)
     if show == "auto":
@@ -73,7 +73,7 @@ def shown_of(
 
 
 def shown_with_log(response: str | None, log: str | None) -> Shown:
-    """Note a response and a log that `showings` once wrote, to be shown again as they are."""
+    """Return a handle on a stored response and log, which are shown again as they are."""
     return Shown(response, (LOGS,), log=log)
 
 

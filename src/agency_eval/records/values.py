@@ -73,7 +73,7 @@ class Fallbacks:
             self._last_top_completion = (data.completion, thread_id, t_ms)
 
     def see_details(self, data: EventData, thread_id: str | None, t_ms: int) -> None:
-        """Take what a second report of the latest call adds to it."""
+        """Keep the messages and the reply that a second report of the latest call adds."""
         if self.top_thread is None or thread_id in (None, self.top_thread):
             if self._first_top_prompt and not fields.items(self._first_top_prompt[0]):
                 self._first_top_prompt = (data.messages, thread_id, t_ms)
@@ -81,7 +81,7 @@ class Fallbacks:
                 self._last_top_completion = (data.completion, thread_id, t_ms)
 
     def see_agent(self, data: EventData, thread_id: str | None, t_ms: int) -> None:
-        """Take an agent's own messages, which beat those of any call within it."""
+        """Keep an agent's own messages, which beat those of any call within it."""
         if fields.items(data.messages):
             self._agents_prompt = self._agents_prompt or (data.messages, thread_id, t_ms)
         if data.completion != NULL:

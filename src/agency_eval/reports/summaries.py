@@ -33,7 +33,7 @@ LOW_SCORE = 50
 
 
 def summarise(result: Result) -> Summary:
-    """Word a result of any kind. The terminal, Markdown and HTML all show this."""
+    """Return the summary of any result, which the terminal, Markdown and HTML all show."""
     return summary_without_keys(_summary_of(result))
 
 

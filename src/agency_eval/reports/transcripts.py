@@ -101,7 +101,7 @@ def _resources_used(transcript: Transcript) -> dict[str, Measurement]:
 
 
 def _amounts(values: Mapping[str, Measurement]) -> dict[str, str]:
-    """Word each value that is known. No cost and no tokens are not worth showing."""
+    """Format each known value, leaving out a cost or a count of tokens that is zero."""
     return {
         measure_label(name): wording.amount(name, value)
         for name, value in values.items()
