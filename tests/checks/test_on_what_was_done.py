@@ -307,16 +307,16 @@ def main(task):
     [
         ("", "error", ["unknown", "unknown"]),
         ("@statelog.tool", "error", ["failed", "passed"]),
-        ("", "llm_call", ["passed", "passed"]),
+        ("# record with llm_call", "llm_call", ["unknown", "unknown"]),
     ],
-    ids=["unmarked", "marked", "left to the model's requests"],
+    ids=["unmarked", "marked", "named only in the source"],
 )
 def test_a_tool_whose_calls_leave_no_trace_cannot_be_checked(mark, model_call, expected):
     write("shop.py", SHOP % (mark, model_call))
     write("agent.py", "from shop import main")
     run("agent.py", suite("refund", "greet"), run_id="r")
     assert statuses("r", [{"toolNotCalled": "refund"}]) == expected
-    assert statuses("r", [{"toolNotCalled": "one_that_it_lacks"}]) == ["passed", "passed"]
+    assert statuses("r", [{"toolNotCalled": "one_that_it_lacks"}]) == [expected[1]] * 2
 
 
 def test_a_pattern_that_fits_only_an_added_file_fails_the_trial():

@@ -1,31 +1,36 @@
 """Finding the functions of a Python agent whose calls no trace would show."""
 
-import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from types import FunctionType
+from typing import Any
 
 from agency_eval.agents.preloading import is_users_own
 
-_DEFINITION = re.compile(rb"^[ \t]*(?:async +)?def +([A-Za-z]\w*)", re.M)
-_RECORDS_ITS_MODEL = re.compile(rb"\bllm_call\b|\binstrument(_\w+)?[(=]|\bInstrumentation")
-
 
 def possible_tools(modules: Iterable[str]) -> set[str]:
-    """Name the public functions in the user's own modules among these.
-
-    There are none if that code records its model's calls, as those show each request for a tool.
-    """
+    """Name the public functions and methods in the user's own modules among these."""
     names: set[str] = set()
     for module in modules:
-        file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
-        if not (isinstance(file, str) and is_users_own(file)) or module.startswith("agency_eval"):
-            continue
-        try:
-            with open(file, "rb") as source:
-                code = source.read()
-        except OSError:
-            continue
-        if _RECORDS_ITS_MODEL.search(code):
-            return set()
-        names.update(name.decode() for name in _DEFINITION.findall(code))
-    return names
+        members = getattr(sys.modules.get(module), "__dict__", {})
+        file = members.get("__file__")
+        if isinstance(file, str) and is_users_own(file) and not module.startswith("agency_eval"):
+            names.update(_callables(members, module))
+    return {name for name in names if not name.startswith("_")}
+
+
+def _callables(members: dict[str, Any], module: str) -> Iterator[str]:
+    for name, value in members.items():
+        kind = type(value)  # Not isinstance, which would wake a lazy proxy.
+        if issubclass(kind, type):
+            if vars(value).get("__module__") == module:
+                yield from (key for key, item in vars(value).items() if _is_a_method(item))
+        elif kind is FunctionType:
+            if value.__module__ == module:
+                yield name
+        elif kind.__module__ != "builtins":  # A framework's decorator makes an object of a tool.
+            yield name
+
+
+def _is_a_method(value: Any) -> bool:
+    return type(value) in (FunctionType, staticmethod, classmethod)

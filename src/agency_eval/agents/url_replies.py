@@ -84,7 +84,8 @@ def _from_model(reply: ModelReply) -> Response:
     answer = reply.text or (UNSET if reply.tool_calls else "")
     if not (reply.usage or reply.tool_calls):
         return Response(answer)
-    return Response(answer, events=[completion_of(reply, reply.model or "")])
+    model = reply.model or ""
+    return Response(answer, events=[completion_of(reply, model, reply.cost_usd(model))])
 
 
 def _excerpt(value: Any) -> str:

@@ -13,6 +13,7 @@ from agency_eval.checks.check import (
     ToolPattern,
 )
 from agency_eval.checks.output_rules import same_json
+from agency_eval.checks.visibility import missing_usage, require_tools, require_trace
 from agency_eval.core import json_text
 from agency_eval.core.messages import counted, one_line
 from agency_eval.records.steps import ToolCall
@@ -40,8 +41,11 @@ def tool_called(wanted: str | CountedToolPattern, subject: Subject) -> str | Non
 
 def tool_not_called(unwanted: str | ToolPattern, subject: Subject) -> str | None:
     pattern = ToolPattern(unwanted) if isinstance(unwanted, str) else unwanted
-    found = _matching(pattern, _calls(subject.transcript, pattern.name))
-    return _listing(found, ToolPattern(pattern.name, {})) if found else None
+    # A call that was seen fails it, whatever else went unseen.
+    if found := _matching(pattern, subject.transcript.reported_calls):
+        return _listing(found, ToolPattern(pattern.name, {}))
+    require_tools(subject.transcript, pattern.name)
+    return None
 
 
 def tool_order(names: list[str], subject: Subject) -> str | None:
@@ -50,21 +54,9 @@ def tool_order(names: list[str], subject: Subject) -> str | None:
     return None if all(name in remaining for name in names) else _listing(calls, None)
 
 
-def _require_trace(transcript: Transcript) -> None:
-    if not transcript.is_traced:
-        raise MissingData("the agent's calls were not traced")
-
-
 def _calls(transcript: Transcript, *tools: str) -> list[ToolCall]:
     """Return the calls of every tool, provided that those of `tools` can all be seen."""
-    _require_trace(transcript)
-    if transcript.may_hide_calls_of(*tools):
-        raise MissingData(
-            "the record doesn't hold the model's tool requests, and its trace is gone"
-        )
-    for tool in tools:
-        if tool in (transcript.record.unmarked_functions or ()) and not transcript.has_run(tool):
-            raise MissingData(f"calls of {tool} are not recorded; mark it with @statelog.tool")
+    require_tools(transcript, *tools)
     return transcript.reported_calls
 
 
@@ -110,7 +102,7 @@ def no_errors(_: bool, subject: Subject) -> str | None:
 
 
 def no_unfinished_tools(_: bool, subject: Subject) -> str | None:
-    _require_trace(subject.transcript)
+    require_trace(subject.transcript)
     names = [str(call.get("tool")) for call in subject.transcript.record.incomplete]
     return f"never finished: {one_line(', '.join(names), 200)}" if names else None
 
@@ -135,15 +127,19 @@ def max_turns(limit: int, subject: Subject) -> str | None:
 
 
 def max_cost_usd(limit: float, subject: Subject) -> str | None:
+    if subject.transcript.cost_usd is None:
+        raise missing_usage(subject.transcript, "cost")
     return _within(limit, subject.transcript.cost_usd, "cost", "it cost ${:g}")
 
 
 def max_tokens(limit: int, subject: Subject) -> str | None:
+    if subject.transcript.tokens is None:
+        raise missing_usage(subject.transcript, "token count")
     return _within(limit, subject.transcript.tokens, "token count", "it used {:,} tokens")
 
 
 def max_llm_calls(limit: int, subject: Subject) -> str | None:
-    _require_trace(subject.transcript)
+    require_trace(subject.transcript)
     return _within(limit, subject.transcript.record.metrics["llmCalls"], "count", "it made {:,}")
 
 

@@ -15,6 +15,7 @@ from agency_eval.core.files import StrPath
 from agency_eval.records import fields, interrupts
 from agency_eval.records.record import (
     FileChange,
+    GatewayTotals,
     Metrics,
     RecordEvent,
     RecordTurn,
@@ -25,7 +26,7 @@ from agency_eval.records.record import (
     empty_metrics,
 )
 from agency_eval.records.values import Fallbacks, capped, max_value_bytes
-from agency_eval.traces.events import CALL_DETAILS, Event, EventData
+from agency_eval.traces.events import CALL_DETAILS, FROM_GATEWAY, Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
 
 DEFAULT_PREVIEW_CHARS = 200
@@ -77,6 +78,7 @@ class _Builder:
         self._agent_ms: int | None = None
         self._fallbacks = Fallbacks()
         self._llm_calls: list[RecordEvent] = []
+        self._shows_tool_requests = False
         self._starts: list[RecordEvent] = []
         self._ends: list[RecordEvent] = []
         self._running: dict[str, RecordEvent] = {}
@@ -169,9 +171,11 @@ class _Builder:
 
     def _completion(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         data = event.data
-        self._fallbacks.see_completion(data, thread_id, t_ms)
+        if data.source != FROM_GATEWAY:  # What a model said is not what the agent answered.
+            self._fallbacks.see_completion(data, thread_id, t_ms)
         entry = _entry(event, thread_id, t_ms)
         entry.update(_llm_fields(data))
+        self._shows_tool_requests |= data.source != FROM_GATEWAY or bool(entry["tools"])
         self._llm_calls.append(entry)
         self.record.events.append(entry)
 
@@ -180,7 +184,8 @@ class _Builder:
         if entry := next(earlier, None):
             given: Any = {key: value for key, value in _llm_fields(event.data).items() if value}
             entry.update(given)
-            self._fallbacks.see_details(event.data, entry["threadId"], t_ms)
+            if event.data.source != FROM_GATEWAY:
+                self._fallbacks.see_details(event.data, entry["threadId"], t_ms)
 
     def _agent_messages(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         self._fallbacks.see_agent(event.data, thread_id, t_ms)
@@ -242,9 +247,9 @@ class _Builder:
             record.changed_files = {entry.path: entry.change for entry in found}
         if data.calls_hidden is not None:
             record.calls_hidden = bool(data.calls_hidden)
-        if data.unmarked_functions is not None and not any(
-            e["kind"] == "llm" for e in record.events
-        ):
+        if data.gateway is not None:
+            record.gateway = msgspec.convert(data.gateway, GatewayTotals)
+        if data.unmarked_functions is not None and not self._shows_tool_requests:
             record.unmarked_functions = msgspec.convert(data.unmarked_functions, list[str])
         if data.reported is not None:
             record.reported = msgspec.convert(data.reported, Reported)

@@ -48,6 +48,24 @@ class Reported(msgspec.Struct, rename="camel", omit_defaults=True):
     scores: dict[str, bool | float] = {}
 
 
+class GatewayTotals(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
+    """What passed through the gateway in one trial."""
+
+    calls: int = 0
+    shared: int = 0
+    """How many of the calls got the reply to another version's request, and so were not sent."""
+    paid_usd: float = 0
+    saved_usd: float = 0
+    requests: str | None = None
+    """A digest of the requests, which is the same for two trials that sent the same ones."""
+    unread: int = 0
+    """How many calls, or connections to a model's host, were passed on unread."""
+    causes: list[str] = []
+    """Why, with any remedy."""
+    other_hosts: list[str] = []
+    """The first few hosts that it reached and that are not known to serve models."""
+
+
 class FileChange(msgspec.Struct, omit_defaults=True):
     """One file that a trial changed, by its path from the working directory."""
 
@@ -132,6 +150,8 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     """A Python agent's own functions whose calls would leave no trace."""
     reported: Reported | msgspec.UnsetType = msgspec.UNSET
     user: UserSpend | msgspec.UnsetType = msgspec.UNSET
+    gateway: GatewayTotals | msgspec.UnsetType = msgspec.UNSET
+    """Unset if the trial's calls did not go through the gateway."""
 
     @property
     def final_output(self) -> StatelogEvalValue | None:

@@ -41,6 +41,8 @@ class LlmCall(msgspec.Struct, kw_only=True):
     tokens_out: float | None
     start_ms: float
     end_ms: float
+    output: str | None = None
+    """What the model said, if the statelog is at hand."""
 
 
 class Turn(msgspec.Struct, kw_only=True):
@@ -205,6 +207,7 @@ class _LogReader:
                 tokens_out=fields.number(fields.member(data.usage, "outputTokens")),
                 start_ms=max(0, at - (fields.number(data.time_taken) or 0)),
                 end_ms=at,
+                output=fields.text(fields.member(json_text.decode(data.completion), "output")),
             )
         )
         self._add_requests(event, at)

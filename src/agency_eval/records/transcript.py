@@ -90,13 +90,20 @@ class Transcript:
     def is_traced(self) -> bool:
         """Whether calls were being recorded, so that none in the trace means that none was made.
 
-        A command that only prints opens no thread, a table of responses has no times, and an
-        endpoint may call tools of its own unseen.
+        An empty trace shows nothing, unless the agent is known to record its tools.
         """
         record = self.record
+        if self.unread_cause:
+            return False
         if record.calls_hidden is not UNSET:
             return not record.calls_hidden
-        return bool(record.events) or (bool(record.threads) and record.timed is not False)
+        return bool(record.events)
+
+    @property
+    def unread_cause(self) -> str | None:
+        """Why the gateway could not read some of the calls, with any remedy."""
+        gateway = self.record.gateway
+        return next(iter(gateway.causes), None) if gateway else None
 
     @property
     def steps(self) -> list[Step]:
@@ -154,7 +161,11 @@ class Transcript:
         if self.record.reported and self.record.reported.cost_usd is not None:
             return self.record.reported.cost_usd
         calls = self._llm_calls
-        if calls and all(call.get("costUsd") is not None for call in calls):
+        if (
+            calls
+            and not self.unread_cause
+            and all(call.get("costUsd") is not None for call in calls)
+        ):
             return self.record.metrics["costUsdTotal"]
         return None
 
@@ -175,7 +186,8 @@ class Transcript:
         if self.record.reported and self.record.reported.tokens is not None:
             return self.record.reported.tokens
         calls, metrics = self._llm_calls, self.record.metrics
-        if calls and all(call.get("tokensIn") or call.get("tokensOut") for call in calls):
+        has_counts = all(call.get("tokensIn") or call.get("tokensOut") for call in calls)
+        if calls and has_counts and not self.unread_cause:
             return metrics["tokensInTotal"] + metrics["tokensOutTotal"]
         return None
 

@@ -13,6 +13,8 @@ UNCAUGHT = "uncaughtError"
 """The type of an error that ended its trace."""
 CALL_DETAILS = "promptDetails"
 """The type of an event that adds to the `promptCompletion` of the same span."""
+FROM_GATEWAY = "gateway"
+"""The `source` of an event that the gateway saw, and that the agent did not record itself."""
 
 
 class EventData(msgspec.Struct, rename="camel", gc=False):
@@ -26,6 +28,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)]
     thread_id: Any = None
     time_taken: Any = None
+    source: Any = None
     # evalValueRecorded, evalOutputRecorded, agentEnd
     value: Raw = NULL
     result: Raw = NULL
@@ -61,6 +64,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     unmarked_functions: Any = None
     user: Any = None
     reported: Any = None
+    gateway: Any = None
     # error
     error_type: Any = None
     message: Any = None

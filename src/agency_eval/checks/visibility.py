@@ -1,0 +1,73 @@
+"""Refusing a check on calls that the trace can't show, and saying what would show them."""
+
+import re
+
+from agency_eval.checks.check import MissingData
+from agency_eval.core.messages import listed
+from agency_eval.records.steps import LlmCall
+from agency_eval.records.transcript import Transcript
+
+
+def require_trace(transcript: Transcript) -> None:
+    """Raise MissingData if the trace is empty or partly unread."""
+    if transcript.unread_cause:
+        raise MissingData(transcript.unread_cause)
+    if not transcript.is_traced:
+        raise MissingData(f"the agent's calls were not traced{_remedy(transcript)}")
+
+
+def require_tools(transcript: Transcript, *tools: str) -> None:
+    """Raise MissingData unless every call of these tools would be in the trace."""
+    require_trace(transcript)
+    if transcript.may_hide_calls_of(*tools):
+        raise MissingData(
+            "the record doesn't hold the model's tool requests, and its trace is gone"
+        )
+    for tool in tools:
+        is_unmarked = tool in (transcript.record.unmarked_functions or ())
+        if (is_unmarked or _is_asked_for_in_words(transcript, tool)) and not transcript.has_run(
+            tool
+        ):
+            raise MissingData(f"calls of {tool} are not recorded; mark it with @statelog.tool")
+
+
+def missing_usage(transcript: Transcript, what: str) -> MissingData:
+    """Return the error for a trial whose cost or count of tokens is unknown."""
+    if transcript.unread_cause:
+        return MissingData(transcript.unread_cause)
+    calls = [event for event in transcript.record.events if event.get("kind") == "llm"]
+    if not calls:
+        return MissingData(f"no {what} was recorded{_remedy(transcript)}")
+    problem = f"no {what} was recorded, or only for some calls"
+    if not transcript.record.gateway:
+        return MissingData(problem)
+    if transcript.tokens is None:
+        return MissingData(
+            f"{problem}; a stream has usage only if it is read to its end, and in OpenAI's chat "
+            "only with stream_options.include_usage"
+        )
+    model = next(call.get("model") for call in calls if call.get("costUsd") is None)
+    return MissingData(f"{model} has no known price; pass --price {model}=IN,OUT")
+
+
+def _remedy(transcript: Transcript) -> str:
+    gateway = transcript.record.gateway
+    if not gateway or gateway.calls:
+        return ""
+    if gateway.other_hosts:
+        return f"; if its model is at {listed(gateway.other_hosts)}, name that with --model-host"
+    return (
+        "; none came to the gateway. Name a local model with --model-host, and have the client "
+        "obey HTTPS_PROXY, as Node does from 22.21 and 24"
+    )
+
+
+def _is_asked_for_in_words(transcript: Transcript, tool: str) -> bool:
+    """Say whether a model that was offered no tools named this one, as in a ReAct prompt."""
+    record = transcript.record
+    if not record.gateway or record.calls_hidden is False:
+        return False
+    if any(event.get("tools") or event.get("tool") for event in record.events):
+        return False
+    name = re.compile(rf"\b{re.escape(tool)}\b")
+    return any(name.search(s.output or "") for s in transcript.steps if isinstance(s, LlmCall))
