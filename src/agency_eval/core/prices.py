@@ -25,6 +25,10 @@ def preload() -> None:
     cost_usd("gpt-4o", input_tokens=0, output_tokens=0)
 
 
+def is_loaded() -> bool:
+    return _price_list.cache_info().currsize > 0
+
+
 @functools.lru_cache(maxsize=256)
 def provider_at(url: str) -> str | None:
     """Name the company whose API is at `url`, if the price list knows it."""

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 from urllib.parse import unquote
 
-from agency_eval.wire import anthropic, bedrock, gemini, ollama, openai_chat, openai_responses
+from agency_eval.wire import (
+    anthropic,
+    bedrock,
+    gemini,
+    media,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from agency_eval.wire.calls import ModelReply, ModelRequest
 from agency_eval.wire.streams import StreamEvent, read_events
 
@@ -35,6 +43,8 @@ _PATHS: tuple[tuple[str, Api], ...] = (
     (r"/(?P<model>[^/:]+):(streamG|g)enerateContent", gemini),
     (r"/api/(chat|generate)", ollama),
     (r"/model/(?P<model>.+)/converse(-stream)?", bedrock),
+    (r"(/deployments/(?P<model>[^/]+))?/(embed(dings)?|rerank|(images|audio)/\w+)", media),
+    (r"/(?P<model>[^/:]+):(embedContent|batchEmbedContents)", media),
 )
 _PATTERNS = [(re.compile(f"{pattern}/?$"), api) for pattern, api in _PATHS]
 

@@ -84,7 +84,7 @@ class ModelReply(msgspec.Struct, kw_only=True):
         )
 
 
-def completion_of(reply: ModelReply, model: str, provider: str | None = None) -> dict[str, Any]:
+def completion_of(reply: ModelReply, model: str, cost_usd: float | None) -> dict[str, Any]:
     """Make the data of the `promptCompletion` event for a reply."""
     calls = [{"id": c.id, "name": c.name, "arguments": c.args} for c in reply.tool_calls]
     completion = {"output": reply.text, "toolCalls": calls}
@@ -96,7 +96,7 @@ def completion_of(reply: ModelReply, model: str, provider: str | None = None) ->
         "completion": completion,
         "model": model,
         "usage": msgspec.to_builtins(reply.usage),
-        "cost": {"totalCost": reply.cost_usd(model, provider)},
+        "cost": {"totalCost": cost_usd},
         "threadId": TOP_THREAD,
     }
 

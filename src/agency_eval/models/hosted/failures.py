@@ -10,14 +10,8 @@ from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.messages import one_line
 from agency_eval.models.hosted.connection import HttpResponse
 from agency_eval.models.protocol import CallError, RejectedError, Reply, StopError, TransientError
+from agency_eval.wire.faults import SPENT_QUOTA
 
-_SPENT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
-    r'|"quotaId":\s*"[^"]*(PerDay|Daily)|credit balance is too low|API usage limits'
-    r"|budget_exceeded|Budget has been exceeded|ExceededBudget|Key limit exceeded"
-    r"|Too many tokens per day|billing_hard_limit_reached|billing_not_active"
-    r"|used all available credits|[Ii]nsufficient [Bb]alance"
-)
 _SHUT_OUT = re.compile(r"organization has been disabled|User location is not supported")
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|invalid_api_key|Incorrect API key")
 _NO_MODEL = re.compile(
@@ -54,7 +48,7 @@ def classify(response: HttpResponse, text: str, name: str, credentials: str) -> 
     # First, since a guardrail quotes the input, which may hold any of the other signs.
     if status in (400, 403) and _FLAGGED.search(text):
         return CallError(f"the judge refused ({said})")
-    if _SPENT.search(text) or (status == 402 and wait is None):
+    if SPENT_QUOTA.search(text) or (status == 402 and wait is None):
         return StopError(f"{name} has no quota left ({said}). Add credit or raise the limit.")
     if _SHUT_OUT.search(text):
         return StopError(f"{name} does not serve this account ({said}). Ask its provider.")
@@ -108,7 +102,7 @@ def is_about_the_schema(text: str) -> bool:
 
 
 def is_about_the_account(text: str) -> bool:
-    return bool(_SPENT.search(text) or _SHUT_OUT.search(text) or _BAD_KEY.search(text))
+    return bool(SPENT_QUOTA.search(text) or _SHUT_OUT.search(text) or _BAD_KEY.search(text))
 
 
 def options_blamed(text: str, options: Mapping[str, Any]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Passing, recording, metering and sharing an agent's model calls."""

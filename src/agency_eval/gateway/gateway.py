@@ -1,0 +1,153 @@
+"""The gateway of one job. It runs in a thread of its own, and any thread may use it."""
+
+import asyncio
+import contextlib
+import tempfile
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Coroutine, Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agency_eval.gateway.certificates import Authority, write_trust
+from agency_eval.gateway.hosts import ModelHosts
+from agency_eval.gateway.metering import Limits, Meter
+from agency_eval.gateway.pricing import OwnPrices
+from agency_eval.gateway.proxy import Proxy
+from agency_eval.gateway.sharing import SharedReplies, decode_replies, encode_replies
+from agency_eval.gateway.tickets import Report, Ticket
+from agency_eval.gateway.trials import Job, TrialState, Version
+from agency_eval.gateway.upstream import Upstream
+from agency_eval.gateway.variables import proxy_variables
+
+T = TypeVar("T")
+_BACKLOG = 1024
+
+
+class Sharing(msgspec.Struct, frozen=True):
+    """With which trials one shares its replies."""
+
+    key: str
+    """The same for every version's trial of one input and number."""
+    others: Sequence[bytes] = ()
+    """The stored replies of those that have finished."""
+    own: bytes = b""
+    """Those of an earlier run of this trial that finished. It is not given them again."""
+
+
+class Passage:
+    """One trial's use of the gateway."""
+
+    def __init__(self, ticket: Ticket, state: TrialState) -> None:
+        self.ticket = ticket
+        self._state = state
+
+    @property
+    def report(self) -> Report:
+        """What was seen, once the ticket has been handed in."""
+        return self._state.report
+
+    def replies(self) -> bytes:
+        """Return the replies to store with the trial, which is empty if there are none."""
+        return encode_replies(self._state.replies) if self._state.replies else b""
+
+
+class Gateway:
+    """Passes, records, meters and shares the model calls of a job's trials.
+
+    `variables` are those that the agents would have had, which name their proxy and their hosts.
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, str],
+        *,
+        model_hosts: Iterable[str] = (),
+        prices: OwnPrices | None = None,
+        meter: Meter | None = None,
+    ) -> None:
+        self._hosts, self._upstream = ModelHosts(model_hosts, variables), Upstream(variables)
+        self._job = Job(meter or Meter(Limits()), prices or {})
+        self._versions: dict[Hashable, Version] = defaultdict(Version)
+        self._shared: dict[str, SharedReplies] = {}
+        self._sharers: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        authority = Authority()
+        self._proxy = Proxy(authority, self._hosts, self._upstream)
+        self._folder = tempfile.TemporaryDirectory(prefix="agency-eval-trust-")
+        self.trust = write_trust(authority, Path(self._folder.name), variables)
+        """The variables by which a process trusts the gateway. Some libraries read them early."""
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
+        self._thread.start()
+        self._server = self._call(self._listen())
+        self._port: int = self._server.sockets[0].getsockname()[1]
+
+    @property
+    def meter(self) -> Meter:
+        return self._job.meter
+
+    @contextlib.contextmanager
+    def passage(
+        self, version: Hashable = None, sharing: Sharing | None = None
+    ) -> Iterator[Passage]:
+        """Let one trial through. Its replies stay at hand until the block ends."""
+        with self._shared_replies(sharing) as shared:
+            had_before = {reply.id for reply in decode_replies(sharing.own if sharing else b"")}
+            trial = TrialState(self._job, self._versions[version], shared, had_before)
+            self._proxy.by_secret[trial.secret] = self._proxy.by_token[trial.token] = trial
+            url = f"http://trial:{trial.secret}@127.0.0.1:{self._port}"
+            variables = self.trust | proxy_variables(url, self._hosts, self._upstream)
+            try:
+                yield Passage(Ticket(variables, self._port, trial.token), trial)
+            finally:
+                del self._proxy.by_secret[trial.secret], self._proxy.by_token[trial.token]
+                with self._lock:
+                    if not (trial.is_over or self._is_closed):
+                        self._call(trial.end())
+
+    def close(self) -> None:
+        with self._lock:
+            if self._is_closed:
+                return
+            self._is_closed = True
+        self._call(self._shut_down())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._folder.cleanup()
+
+    @contextlib.contextmanager
+    def _shared_replies(self, sharing: Sharing | None) -> Iterator[SharedReplies | None]:
+        if sharing is None:
+            yield None
+            return
+        stored = [reply for data in sharing.others for reply in decode_replies(data)]
+        with self._lock:
+            shared = self._shared.setdefault(sharing.key, SharedReplies())
+            self._sharers[sharing.key] += 1
+            if stored and not self._is_closed:
+                self._loop.call_soon_threadsafe(shared.add, stored)
+        try:
+            yield shared
+        finally:
+            with self._lock:
+                self._sharers[sharing.key] -= 1
+                if not self._sharers[sharing.key]:
+                    del self._sharers[sharing.key], self._shared[sharing.key]
+
+    async def _listen(self) -> asyncio.Server:
+        return await asyncio.start_server(self._proxy.serve, "127.0.0.1", 0, backlog=_BACKLOG)
+
+    async def _shut_down(self) -> None:
+        self._server.close()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()

@@ -1,0 +1,67 @@
+"""What a call through the gateway costs, by the price list or by the user's own prices."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from agency_eval.core import prices
+from agency_eval.gateway.hosts import Address
+from agency_eval.gateway.metering import Spend
+from agency_eval.wire.calls import ModelReply, Usage, completion_of
+
+_CHARACTERS_A_TOKEN = 4
+_OLLAMAS_PATHS = ("/api/chat", "/api/generate", "/api/embed")
+_OLLAMAS_PORT = 11434
+
+
+class OwnPrice(msgspec.Struct, frozen=True):
+    """A user's price for a model, in dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float
+
+    def of(self, usage: Usage) -> float:
+        cached = usage.cached_input_tokens
+        tokens_in = (usage.input_tokens - cached) * self.input + cached * self.cached_input
+        return (tokens_in + usage.output_tokens * self.output) / 1e6
+
+
+OwnPrices = Mapping[str, OwnPrice]
+
+
+class Pricing:
+    """The price of one call, whose request named `model`."""
+
+    def __init__(self, own: OwnPrices, address: Address, path: str, model: str) -> None:
+        self._own, self._address, self._path, self._model = own, address, path, model
+
+    def completion(self, reply: ModelReply) -> dict[str, Any]:
+        """Make the data of the reply's event. One that stopped early has no usage to trust."""
+        if not reply.is_whole:
+            reply = msgspec.structs.replace(reply, usage=None)
+        return completion_of(reply, reply.model or self._model, self._cost(reply))
+
+    def estimate(self, characters_in: int, text_out: str = "") -> Spend:
+        """Guess what a call takes from the length of its text."""
+        tokens_in = characters_in // _CHARACTERS_A_TOKEN
+        tokens_out = len(text_out) // _CHARACTERS_A_TOKEN
+        reply = ModelReply(usage=Usage(input_tokens=tokens_in, output_tokens=tokens_out))
+        return Spend(self._cost(reply) or 0, tokens_in + tokens_out)
+
+    def _cost(self, reply: ModelReply) -> float | None:
+        # The reply names the model behind an alias or a deployment.
+        models = [model for model in (reply.model, self._model) if model] or [""]
+        for model in models:
+            if reply.usage and model in self._own:
+                return self._own[model].of(reply.usage)
+        costs = (reply.cost_usd(model, self._provider()) for model in models)
+        return next((cost for cost in costs if cost is not None), None)
+
+    def _provider(self) -> str | None:
+        if self._path.startswith(_OLLAMAS_PATHS) or self._address.port == _OLLAMAS_PORT:
+            return "ollama"
+        if self._path.startswith("/model/"):
+            return "aws"
+        return prices.provider_at(f"https://{self._address.host}")

@@ -1,0 +1,105 @@
+"""What the gateway holds for one trial while it runs."""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Callable
+
+import msgspec
+
+from agency_eval.gateway.hosts import Address
+from agency_eval.gateway.metering import Meter
+from agency_eval.gateway.pricing import OwnPrices
+from agency_eval.gateway.recording import Recorder
+from agency_eval.gateway.sharing import SharedReplies, StoredReply
+from agency_eval.gateway.tickets import Report
+from agency_eval.wire.calls import ModelReply
+
+_MOST_LISTED = 5
+
+
+class Version(msgspec.Struct):
+    """What the gateway has learnt of one version's clients."""
+
+    tunnelled: dict[Address, str] = {}
+    """The model hosts whose calls can only be passed on unread, each with the reason."""
+
+
+class Job(msgspec.Struct):
+    """What all the trials of a job have in common."""
+
+    meter: Meter
+    prices: OwnPrices
+    is_sharing: bool = True
+    """False once a shared reply has proved unfit for some version."""
+
+
+class TrialState:
+    def __init__(
+        self, job: Job, version: Version, shared: SharedReplies | None, had_before: set[str]
+    ) -> None:
+        self.job, self.version = job, version
+        self.secret, self.token = secrets.token_hex(16), secrets.token_hex(16)
+        self.shared = shared
+        self.had_before = had_before
+        """The replies that an earlier run of this very trial got, which a new run must not."""
+        self.replies: list[StoredReply] = []
+        self.slots: set[str] = set()
+        """One for each request that is in flight or was answered."""
+        self.recorder = Recorder()
+        self.report = Report()
+        self.faults: dict[str, str] = {}
+        """The providers' faults that no retry has made good, by their requests."""
+        self.background: dict[str, Callable[[ModelReply], None]] = {}
+        """For each reply that is still to be fetched, what records it."""
+        self.reached: set[Address] = set()
+        self.cut_short: set[Address] = set()
+        """The hosts to which a client connected, and then hung up at once."""
+        self.connections: set[asyncio.Task[None]] = set()
+        self.is_over = False
+
+    def note_unread(self, cause: str) -> None:
+        """Count a call that was passed on unread. `cause` also gives any remedy."""
+        totals = self.report.totals
+        totals.unread += 1
+        if cause not in totals.causes and len(totals.causes) < _MOST_LISTED:
+            totals.causes.append(cause)
+        self.job.meter.refuse_unseen(cause)
+
+    def note_other_host(self, address: Address) -> None:
+        hosts = self.report.totals.other_hosts
+        if address.name not in hosts and len(hosts) < _MOST_LISTED:
+            hosts.append(address.name)
+
+    def note_fault(self, request: str, fault: str) -> None:
+        self.faults[request] = self.report.last_fault = fault
+
+    def note_distrust(self, address: Address) -> None:
+        """Leave a host's calls alone from now on, since the agent refused our certificate."""
+        self.stop_opening(
+            address,
+            f"the agent's client for {address.name} doesn't trust the gateway's certificate; have "
+            "it trust the file in SSL_CERT_FILE, or in NODE_EXTRA_CA_CERTS for Node",
+        )
+
+    def stop_opening(self, address: Address, cause: str) -> None:
+        self.version.tunnelled[address] = self.report.disturbed = cause
+
+    async def end(self) -> Report:
+        """Close the trial's connections, which records what they held, and sum up."""
+        if self.is_over:
+            return self.report
+        self.is_over = True
+        for connection in self.connections:
+            connection.cancel()
+        await asyncio.gather(*self.connections, return_exceptions=True)
+        for address in self.cut_short - self.reached:
+            self.note_distrust(address)
+        for _ in self.background:
+            self.note_unread("the agent never fetched a reply that it asked for in the background")
+        self.report.events = self.recorder.events
+        self.report.outage = next(reversed(self.faults.values()), None)
+        if self.slots:
+            requests = "".join(sorted(self.slots)).encode()
+            self.report.totals.requests = hashlib.sha256(requests).hexdigest()[:16]
+        return self.report
