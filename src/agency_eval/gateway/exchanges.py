@@ -117,7 +117,7 @@ class Exchange:
         """Pass the request on and the reply back. Raises HungUp, or one of BROKEN for the host."""
         host = await self.route.send(self.request)
         if self.body:
-            host.send(h11.Data(self.body))
+            host.send(h11.Data(bytes(self.body)))
         if self.is_body_read:
             host.send(h11.EndOfMessage())
         await while_watching(self._pass_reply(host, capture), self._pass_request(host))
