@@ -22,11 +22,13 @@ class Connection:
     def __init__(self, url: str) -> None:
         import aiohttp
 
-        self._proxy = _proxy_for(url)
+        self._proxy = proxy_for(url)
         self._has_password = "@" in urlsplit(url).netloc
         uses_tls = any(place.lower().startswith("https:") for place in (url, self._proxy or ""))
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_certificates() if uses_tls else True),
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=trusted_certificates() if uses_tls else True
+            ),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -65,7 +67,7 @@ class Connection:
         await self._session.close()
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     from urllib.request import getproxies, proxy_bypass
 
     parts, proxies = urlsplit(url), getproxies()
@@ -81,7 +83,7 @@ def _proxy_for(url: str) -> str | None:
     return proxy if has_scheme else f"http://{proxy}"
 
 
-def _certificates() -> ssl.SSLContext:
+def trusted_certificates() -> ssl.SSLContext:
     """Trust the system's certificates, and those in SSL_CERT_FILE and SSL_CERT_DIR."""
     import truststore
 
