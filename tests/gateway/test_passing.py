@@ -88,10 +88,13 @@ def test_a_fault_reaches_the_agent_and_a_retry_makes_it_good(provider, passage, 
     assert [event["status"] for event in of_type(report, "promptFailure")] == [429, 400]
 
 
-def test_a_host_that_cannot_be_reached_is_an_outage(passage, client):
-    with pytest.raises(httpx.ProxyError, match="403"):
-        client.post("https://api.groq.com/openai/v1/chat/completions", json=chat())
-    assert "api.groq.com can't be reached" in passage.ticket.hand_in().outage
+def test_a_host_that_cannot_be_reached_is_an_outage():
+    with Provider() as gone:
+        pass
+    with opened(model_hosts=["127.0.0.1"]) as gateway, gateway.passage() as passage:
+        with pytest.raises(httpx.ProxyError, match="502"):
+            client_of(passage).post(f"https://127.0.0.1:{gone.port}/v1/responses", json=chat())
+        assert "can't be reached" in passage.ticket.hand_in().outage
 
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v2/new"])

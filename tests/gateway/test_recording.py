@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from agency_eval.gateway.metering import Limits, Meter
-from agency_eval.gateway.pricing import OwnPrice
+from agency_eval.gateway.options import OwnPrice
 from tests.gateway.clients import CHAT, chat, client_of, of_type, opened
 from tests.support.provider import Say
 
@@ -62,7 +62,7 @@ def test_a_background_reply_that_is_never_fetched_is_unread(provider):
 
 def spend(limits, calls=8, prices=None, **fields):
     """Make calls from four threads, and return their statuses with the report."""
-    with opened(meter=Meter(limits), prices=prices) as gateway, gateway.passage() as passage:
+    with opened(prices=prices) as gateway, gateway.passage(meter=Meter(limits)) as passage:
         with client_of(passage) as client, ThreadPoolExecutor(4) as pool:
             replies = list(pool.map(lambda _: client.post(CHAT, json=chat(**fields)), range(calls)))
         return sorted(reply.status_code for reply in replies), passage.ticket.hand_in()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -119,8 +120,9 @@ def test_a_stream_that_one_side_dropped_is_no_second_chance_for_the_other(provid
 def test_stored_replies_serve_the_other_side_and_never_the_same_trial_again(side):
     ask(first := side("a sitting"))
     first.passage.ticket.hand_in()
-    stored = first.passage.replies()
-    assert ask(side("the next", others=[b"damaged", stored])) == "0"
+    first.passage.store_replies(stored := Path("replies"))
+    (damaged := Path("damaged")).write_bytes(stored.read_bytes()[:-9])
+    assert ask(side("the next", others=[damaged, Path("gone"), stored])) == "0"
     assert ask(side("a retry", others=[stored], own=stored)) == "1"
 
 
@@ -128,4 +130,5 @@ def test_a_reply_that_holds_a_key_is_not_stored(provider, side):
     provider.respond = lambda _: Say(KEY)
     ask(client := side())
     client.passage.ticket.hand_in()
-    assert client.passage.replies() == b""
+    client.passage.store_replies(Path("replies"))
+    assert not Path("replies").exists()

@@ -2,7 +2,10 @@
 
 import re
 
+from msgspec import UNSET
+
 from agency_eval.checks.check import MissingData
+from agency_eval.core import json_text
 from agency_eval.core.messages import listed
 from agency_eval.records.steps import LlmCall
 from agency_eval.records.transcript import Transcript
@@ -63,11 +66,16 @@ def _remedy(transcript: Transcript) -> str:
 
 
 def _is_asked_for_in_words(transcript: Transcript, tool: str) -> bool:
-    """Say whether a model that was offered no tools named this one, as in a ReAct prompt."""
+    """Say whether the model called for a tool that it wasn't offered, in its text or its code."""
     record = transcript.record
-    if not record.gateway or record.calls_hidden is False:
+    offered = {name for event in record.events for name in event.get("tools", ())}
+    if not record.gateway or tool in offered:
         return False
-    if any(event.get("tools") or event.get("tool") for event in record.events):
+    name = re.escape(tool)
+    codes = (json_text.as_text(c.args) for c in transcript.tool_calls if c.args is not UNSET)
+    if any(re.search(rf"\btools\.\w*{name}\(", code) for code in codes):  # As Codex does.
+        return True
+    if offered or transcript.tool_calls or record.calls_hidden is False:
         return False
-    name = re.compile(rf"\b{re.escape(tool)}\b")
-    return any(name.search(s.output or "") for s in transcript.steps if isinstance(s, LlmCall))
+    said = (step.output or "" for step in transcript.steps if isinstance(step, LlmCall))
+    return any(re.search(rf"\b{name}\b", text) for text in said)  # As in a ReAct prompt.

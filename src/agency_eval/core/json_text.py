@@ -93,7 +93,9 @@ def parsed(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        check_nesting(found := decode(value))
+        found = decode(value)
+        if value.count("[") + value.count("{") > MAX_NESTING:
+            check_nesting(found)
     except ValueError:
         return value
     return found

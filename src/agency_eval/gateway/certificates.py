@@ -63,6 +63,7 @@ class Authority:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(encrypted + self._sign(_name("model host"), key, extensions))
             context.load_cert_chain(file.name, password=password)
+        context.num_tickets = 0
         # HTTP/2 is listed only so that `needs_http2` can tell. It is never spoken.
         context.set_alpn_protocols(["http/1.1", "h2"])
         return context
@@ -102,6 +103,8 @@ def _alternative_name(host: str) -> x509.GeneralName:
 
 def needs_http2(context: ssl.SSLContext, hello: bytes) -> bool:
     """Say whether a client's first TLS message offers HTTP/2 alone, as gRPC's does."""
+    if b"\x08http/1.1" in hello:  # As nearly all do, which saves half a handshake.
+        return False
     incoming = ssl.MemoryBIO()
     incoming.write(hello)
     probe = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from agency_eval.core import json_text
 from agency_eval.core.secrets import is_secret_name
 from agency_eval.gateway.connections import Headers
+from agency_eval.records.fields import member
 
 # None of these can affect a reply. Everything else is compared, the key too.
 _IDLE_FIELDS = ("user", "safety_identifier", "metadata", "client_metadata", "prompt_cache_key")
@@ -15,12 +16,13 @@ _IDLE_HEADER = re.compile(
     rb"content-(length|encoding)|transfer-encoding|accept-encoding|(proxy-)?connection|expect"
     rb"|proxy-authorization|(x-amz-)?date|user-agent|x-goog-api-client|x-stainless-.*|amz-sdk-.*"
     rb"|trace(parent|state)|baggage|sentry-trace|x-amzn-trace-id|x-datadog-.*|x-amz-content-sha256"
-    rb"|(.*-)?(request|session|thread|window|correlation|installation)[-_]id|idempotency-key"
+    rb"|(.*-)?(request|session|thread|prompt|window|correlation|installation)[-_]id|idempotency-key"
     rb"|x-session-affinity|x-codex-turn-metadata"
 )
 IDLE_COOKIE = re.compile(rb"(__cf_bm|_cfuvid)=[^;]*;? ?")
 """Cloudflare's own cookies, which it sets in front of several providers."""
 _SIGNED = re.compile(rb"(AWS4-HMAC-SHA256 Credential=\w+)/.*")
+_BILLING_LINE = re.compile(r"x-anthropic-billing-header:( \w+=[^\s;]*;)+")
 _KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 
@@ -37,19 +39,33 @@ def fingerprint(url: str, headers: Headers, body: dict[str, Any]) -> str:
     # Only the top level is sorted, since the order of a schema's fields shapes the reply.
     fields = {key: body[key] for key in sorted(body) if key not in _IDLE_FIELDS}
     if isinstance(fields.get("input"), list):
-        fields["input"] = list(map(_without_idle_id, fields["input"]))
+        fields["input"] = list(map(_without_idle_parts, fields["input"]))
+    if isinstance(fields.get("system"), list):
+        fields["system"] = [block for block in fields["system"] if not _is_for_billing(block)]
     digest = hashlib.sha256(repr((url, sorted(compared))).encode())
     digest.update(json_text.encode(fields))
     return digest.hexdigest()
 
 
-def _without_idle_id(item: Any) -> Any:
-    """Drop the id of a Responses item that carries its content. Another's id stands for that."""
-    if not isinstance(item, dict) or item.get("type") == "reasoning":
+def _without_idle_parts(item: Any) -> Any:
+    """Drop what a client notes on an item of the Responses API for its own use."""
+    if not isinstance(item, dict):
         return item
-    if item.keys().isdisjoint(("content", "output", "arguments")):
-        return item
-    return {key: value for key, value in item.items() if key != "id"}
+    idle = {"internal_chat_message_metadata_passthrough"}
+    # An item without its content is known only by its id.
+    if item.get("type") != "reasoning" and item.keys() & {
+        "content",
+        "output",
+        "arguments",
+        "tools",
+    }:
+        idle.add("id")
+    return {key: value for key, value in item.items() if key not in idle}
+
+
+def _is_for_billing(block: Any) -> bool:
+    """Say whether a system prompt's block is only Claude Code's line of ids for its account."""
+    return bool(_BILLING_LINE.fullmatch(str(member(block, "text"))))
 
 
 def keys_in(target: str, headers: Headers) -> set[str]:

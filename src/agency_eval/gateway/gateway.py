@@ -16,7 +16,7 @@ from agency_eval.gateway.hosts import ModelHosts
 from agency_eval.gateway.metering import Limits, Meter
 from agency_eval.gateway.pricing import OwnPrices
 from agency_eval.gateway.proxy import Proxy
-from agency_eval.gateway.sharing import SharedReplies, decode_replies, encode_replies
+from agency_eval.gateway.sharing import SharedReplies, read_replies, write_replies
 from agency_eval.gateway.tickets import Report, Ticket
 from agency_eval.gateway.trials import Job, TrialState, Version
 from agency_eval.gateway.upstream import Upstream
@@ -31,10 +31,10 @@ class Sharing(msgspec.Struct, frozen=True):
 
     key: str
     """The same for every version's trial of one input and number."""
-    others: Sequence[bytes] = ()
-    """The stored replies of those that have finished."""
-    own: bytes = b""
-    """Those of an earlier run of this trial that finished. It is not given them again."""
+    others: Sequence[Path] = ()
+    """The files in which those that have finished keep their replies."""
+    own: Path | None = None
+    """That of an earlier run of this trial, whose replies it is not given again."""
 
 
 class Passage:
@@ -49,9 +49,10 @@ class Passage:
         """What was seen, once the ticket has been handed in."""
         return self._state.report
 
-    def replies(self) -> bytes:
-        """Return the replies to store with the trial, which is empty if there are none."""
-        return encode_replies(self._state.replies) if self._state.replies else b""
+    def store_replies(self, path: Path) -> None:
+        """Keep the trial's replies, if it had any, for the versions that run it later."""
+        if self._state.replies:
+            write_replies(path, self._state.replies)
 
 
 class Gateway:
@@ -66,10 +67,9 @@ class Gateway:
         *,
         model_hosts: Iterable[str] = (),
         prices: OwnPrices | None = None,
-        meter: Meter | None = None,
     ) -> None:
         self._hosts, self._upstream = ModelHosts(model_hosts, variables), Upstream(variables)
-        self._job = Job(meter or Meter(Limits()), prices or {})
+        self._job = Job(prices or {})
         self._versions: dict[Hashable, Version] = defaultdict(Version)
         self._shared: dict[str, SharedReplies] = {}
         self._sharers: Counter[str] = Counter()
@@ -86,18 +86,17 @@ class Gateway:
         self._server = self._call(self._listen())
         self._port: int = self._server.sockets[0].getsockname()[1]
 
-    @property
-    def meter(self) -> Meter:
-        return self._job.meter
-
     @contextlib.contextmanager
     def passage(
-        self, version: Hashable = None, sharing: Sharing | None = None
+        self, version: Hashable = None, sharing: Sharing | None = None, meter: Meter | None = None
     ) -> Iterator[Passage]:
         """Let one trial through. Its replies stay at hand until the block ends."""
         with self._shared_replies(sharing) as shared:
-            had_before = {reply.id for reply in decode_replies(sharing.own if sharing else b"")}
-            trial = TrialState(self._job, self._versions[version], shared, had_before)
+            earlier = read_replies(sharing.own) if sharing and sharing.own else []
+            had_before = {reply.id for reply in earlier}
+            trial = TrialState(
+                self._job, meter or Meter(Limits()), self._versions[version], shared, had_before
+            )
             self._proxy.by_secret[trial.secret] = self._proxy.by_token[trial.token] = trial
             url = f"http://trial:{trial.secret}@127.0.0.1:{self._port}"
             variables = self.trust | proxy_variables(url, self._hosts, self._upstream)
@@ -125,13 +124,15 @@ class Gateway:
         if sharing is None:
             yield None
             return
-        stored = [reply for data in sharing.others for reply in decode_replies(data)]
         with self._lock:
             shared = self._shared.setdefault(sharing.key, SharedReplies())
             self._sharers[sharing.key] += 1
-            if stored and not self._is_closed:
-                self._loop.call_soon_threadsafe(shared.add, stored)
         try:
+            # Only now, since a trial that ends stores its replies before it lets go of them.
+            stored = [reply for path in sharing.others for reply in read_replies(path)]
+            with self._lock:
+                if stored and not self._is_closed:
+                    self._loop.call_soon_threadsafe(shared.add, stored)
             yield shared
         finally:
             with self._lock:

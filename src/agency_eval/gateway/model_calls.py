@@ -105,7 +105,7 @@ class ModelCall:
                 del waited_on[self._slot]
 
     async def _send_within_budget(self) -> None:
-        meter = self._trial.job.meter
+        meter = self._trial.meter
         estimate = self._pricing.estimate(self._new_characters) if meter.has_limit else Spend()
         hold = await meter.reserve(estimate)
         broke: BaseException | None = None
@@ -142,7 +142,7 @@ class ModelCall:
             fields["error"] = failure
             trial.slots.discard(self._slot)
         elif reply.is_whole:
-            trial.faults.pop(self._fingerprint, None)
+            trial.note_success(self._fingerprint)
         if is_shared:
             fields["shared"] = True
         if not 200 <= status < 300:
@@ -183,12 +183,12 @@ class ModelCall:
     def _record_fetched(self, reply: ModelReply) -> None:
         """Record the reply to a request that ran in the background, now that the agent has it."""
         self._trial.report.totals.calls -= 1
-        meter = self._trial.job.meter
+        meter = self._trial.meter
         meter.charge(self._spend(reply, self._record(reply), Spend()))
 
     def _spend(self, reply: ModelReply, cost: float | None, hold: Spend) -> Spend:
         """Return what to charge for the call, and stop a limit that can't be kept."""
-        meter, status = self._trial.job.meter, self._capture.status
+        meter, status = self._trial.meter, self._capture.status
         if status >= 300 or reply.is_pending or self._slot not in self._trial.slots:
             return Spend(cost or 0)
         if not reply.is_whole:  # The provider charges for what it wrote before the agent hung up.

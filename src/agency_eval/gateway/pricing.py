@@ -8,24 +8,12 @@ import msgspec
 from agency_eval.core import prices
 from agency_eval.gateway.hosts import Address
 from agency_eval.gateway.metering import Spend
+from agency_eval.gateway.options import OwnPrice
 from agency_eval.wire.calls import ModelReply, Usage, completion_of
 
 _CHARACTERS_A_TOKEN = 4
 _OLLAMAS_PATHS = ("/api/chat", "/api/generate", "/api/embed")
 _OLLAMAS_PORT = 11434
-
-
-class OwnPrice(msgspec.Struct, frozen=True):
-    """A user's price for a model, in dollars for a million tokens."""
-
-    input: float
-    output: float
-    cached_input: float
-
-    def of(self, usage: Usage) -> float:
-        cached = usage.cached_input_tokens
-        tokens_in = (usage.input_tokens - cached) * self.input + cached * self.cached_input
-        return (tokens_in + usage.output_tokens * self.output) / 1e6
 
 
 OwnPrices = Mapping[str, OwnPrice]
@@ -55,7 +43,7 @@ class Pricing:
         models = [model for model in (reply.model, self._model) if model] or [""]
         for model in models:
             if reply.usage and model in self._own:
-                return self._own[model].of(reply.usage)
+                return _at_own_price(self._own[model], reply.usage)
         costs = (reply.cost_usd(model, self._provider()) for model in models)
         return next((cost for cost in costs if cost is not None), None)
 
@@ -65,3 +53,9 @@ class Pricing:
         if self._path.startswith("/model/"):
             return "aws"
         return prices.provider_at(f"https://{self._address.host}")
+
+
+def _at_own_price(price: OwnPrice, usage: Usage) -> float:
+    cached = usage.cached_input_tokens
+    cost_in = (usage.input_tokens - cached) * price.input + cached * price.cached_input
+    return (cost_in + usage.output_tokens * price.output) / 1e6

@@ -16,8 +16,9 @@ from agency_eval.gateway.exchanges import Exchange, Route
 from agency_eval.gateway.hosts import Address, ModelHosts, address_of
 from agency_eval.gateway.routing import pass_to_model_host, pass_to_other_host
 from agency_eval.gateway.tickets import REPORT_PATH
-from agency_eval.gateway.trials import TrialState
+from agency_eval.gateway.trials import ANY_REQUEST, TrialState
 from agency_eval.gateway.upstream import ProxyRefused, Upstream
+from agency_eval.wire.faults import is_outage
 
 _TLS_HANDSHAKE = b"\x16"
 _SECONDS_TO_ASK = 60
@@ -70,11 +71,11 @@ class Proxy:
         try:
             host = await self._upstream.open_tunnel(address)
         except BROKEN as error:
-            if is_model_host:
-                trial.note_fault(str(address), f"{address.name} can't be reached: {error}")
-            await agent.answer(error.status if isinstance(error, ProxyRefused) else 502, [])
+            status = error.status if isinstance(error, ProxyRefused) else 502
+            if is_model_host and is_outage(status, ""):
+                trial.note_fault(ANY_REQUEST, f"{address.name} can't be reached: {error}")
+            await agent.answer(status, [])
             return
-        trial.faults.pop(str(address), None)
         with contextlib.closing(host):
             agent.transport.pause_reading()
             agent.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
@@ -125,7 +126,7 @@ class Proxy:
                 await _tunnel_unread(trial, agent, untouched, cause)
             return
         except OSError:
-            trial.note_fault(str(address), f"{address.name} dropped the connection")
+            trial.note_fault(ANY_REQUEST, f"{address.name} dropped the connection")
             raise
         started, request = time.monotonic(), None
         try:
@@ -179,8 +180,8 @@ async def _tunnel_unread(
     trial: TrialState, agent: Connection, host: Connection, cause: str
 ) -> None:
     trial.note_unread(cause)
-    if trial.job.meter.stopped:
-        trial.report.refusal = trial.job.meter.stopped
+    if trial.meter.stopped:
+        trial.report.refusal = trial.meter.stopped
     else:
         await _tunnel(agent, host)
 

@@ -89,7 +89,7 @@ def _json_body(exchange: Exchange) -> dict[str, Any]:
 
 async def _pass_unread(trial: TrialState, exchange: Exchange, cause: str) -> None:
     trial.note_unread(cause)
-    if refusal := trial.job.meter.stopped:
+    if refusal := trial.meter.stopped:
         trial.report.refusal = refusal
         await exchange.read_body(MAX_CALL_BYTES)
         await refuse(exchange, refusal)

@@ -1,7 +1,6 @@
 """The replies that the versions' trials of one input and number have in common."""
 
 import asyncio
-import contextlib
 import re
 import time
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path
 import h11
 import msgspec
 
+from agency_eval.core.files import write_atomic
 from agency_eval.gateway.connections import Headers
 from agency_eval.gateway.exchanges import Capture, Exchange
 from agency_eval.gateway.fingerprints import IDLE_COOKIE
@@ -62,26 +62,19 @@ def stored_reply(
     )
 
 
-def encode_replies(replies: list[StoredReply]) -> bytes:
-    return msgspec.msgpack.encode(replies)
+def write_replies(path: Path, replies: list[StoredReply]) -> None:
+    write_atomic(path, msgspec.msgpack.encode(replies))
 
 
-def decode_replies(data: bytes) -> list[StoredReply]:
-    """Read a trial's stored replies. If they are damaged, the calls are only made afresh."""
+def read_replies(path: Path) -> list[StoredReply]:
+    """Read a trial's stored replies. If they are gone or damaged, the calls are made afresh."""
     try:
-        replies = msgspec.msgpack.decode(data, type=list[StoredReply])
+        replies = msgspec.msgpack.decode(path.read_bytes(), type=list[StoredReply])
         for reply in replies:
             zlib.decompress(reply.body)
-    except (msgspec.DecodeError, zlib.error):
+    except (OSError, msgspec.DecodeError, zlib.error):
         return []
     return replies
-
-
-def read_replies(path: Path) -> bytes:
-    """Return a trial's file of replies, which is empty if it has none."""
-    with contextlib.suppress(OSError):
-        return path.read_bytes()
-    return b""
 
 
 class InFlight(msgspec.Struct):

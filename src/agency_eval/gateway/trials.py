@@ -15,6 +15,8 @@ from agency_eval.gateway.sharing import SharedReplies, StoredReply
 from agency_eval.gateway.tickets import Report
 from agency_eval.wire.calls import ModelReply
 
+ANY_REQUEST = ""
+"""Stands for the request of a connection that failed before it had one."""
 _MOST_LISTED = 5
 
 
@@ -28,7 +30,6 @@ class Version(msgspec.Struct):
 class Job(msgspec.Struct):
     """What all the trials of a job have in common."""
 
-    meter: Meter
     prices: OwnPrices
     is_sharing: bool = True
     """False once a shared reply has proved unfit for some version."""
@@ -36,9 +37,14 @@ class Job(msgspec.Struct):
 
 class TrialState:
     def __init__(
-        self, job: Job, version: Version, shared: SharedReplies | None, had_before: set[str]
+        self,
+        job: Job,
+        meter: Meter,
+        version: Version,
+        shared: SharedReplies | None,
+        had_before: set[str],
     ) -> None:
-        self.job, self.version = job, version
+        self.job, self.meter, self.version = job, meter, version
         self.secret, self.token = secrets.token_hex(16), secrets.token_hex(16)
         self.shared = shared
         self.had_before = had_before
@@ -64,7 +70,7 @@ class TrialState:
         totals.unread += 1
         if cause not in totals.causes and len(totals.causes) < _MOST_LISTED:
             totals.causes.append(cause)
-        self.job.meter.refuse_unseen(cause)
+        self.meter.refuse_unseen(cause)
 
     def note_other_host(self, address: Address) -> None:
         hosts = self.report.totals.other_hosts
@@ -73,6 +79,10 @@ class TrialState:
 
     def note_fault(self, request: str, fault: str) -> None:
         self.faults[request] = self.report.last_fault = fault
+
+    def note_success(self, request: str) -> None:
+        self.faults.pop(request, None)
+        self.faults.pop(ANY_REQUEST, None)
 
     def note_distrust(self, address: Address) -> None:
         """Leave a host's calls alone from now on, since the agent refused our certificate."""

@@ -105,7 +105,7 @@ def is_same_call(earlier: Report, later: Report) -> bool:
     may_follow = later.tool is None and later.source == OWN_SOURCE
     if not (may_follow or earlier.holds(later) or later.holds(earlier)):
         return False
-    return later.tool is not None or _agree(earlier.completion, later.completion)
+    return later.tool is not None or agree(earlier.completion, later.completion)
 
 
 def _may_be_renamed(earlier: Report, later: Report) -> bool:
@@ -129,7 +129,7 @@ def _have_the_same_arguments(span: Report, own: Report) -> bool:
     return any(value in (span.args, args) for value in named.values())
 
 
-def _agree(one: dict[str, Any], other: dict[str, Any]) -> bool:
+def agree(one: dict[str, Any], other: dict[str, Any]) -> bool:
     """Say whether nothing tells two calls of a model apart."""
     shorter, longer = sorted((str(data.get("model") or "") for data in (one, other)), key=len)
     if shorter.rpartition("/")[2].removesuffix("-latest") not in longer:

@@ -27,8 +27,13 @@ _RUNNING = ("queued", "in_progress")
 
 def read_request(body: dict[str, Any], model: str) -> ModelRequest:
     given = body.get("input")
-    messages = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    messages = [{"role": "user", "content": given}] if isinstance(given, str) else []
     tools = list(objects(body.get("tools")))
+    for item in objects(given):
+        if item.get("type") == "additional_tools":
+            tools += objects(item.get("tools"))
+        else:
+            messages.append(item)
     is_kept = any(body.get(key) for key in ("store", "background", "conversation"))
     return ModelRequest(
         model=text(body.get("model")) or model,
