@@ -40,6 +40,10 @@ _ON_LIMITS: _Rules = {
 _RULES = _ON_THE_RESPONSE | _ON_ACTIONS | _ON_LIMITS
 
 
+# What a trial can break before it fails. The other checks fail only because it did.
+_PROHIBITIONS = {"not_contains", "tool_not_called", *_ON_LIMITS} - {"no_unfinished_tools"}
+
+
 def apply_check(check: Check, subject: Subject) -> CheckResult:
     """Make one check on one transcript. One that only a judge can make is left `unjudged`."""
     name, value = check.rule
@@ -52,6 +56,15 @@ def apply_check(check: Check, subject: Subject) -> CheckResult:
     if problem is None:
         return CheckResult(check.label, "passed", "", check.critical)
     return CheckResult(check.label, "failed", problem, check.critical)
+
+
+def after_failure(check: Check, subject: Subject | None, cause: str) -> CheckResult:
+    """Fail a check as its trial did. A critical one stays so only if the trial broke it first."""
+    if check.critical and subject and check.rule[0] in _PROHIBITIONS:
+        result = apply_check(check, subject)
+        if result.status == "failed":
+            return result
+    return CheckResult(check.label, "failed", f"the agent failed: {cause}")
 
 
 def unmade(check: Check, why: str) -> CheckResult:

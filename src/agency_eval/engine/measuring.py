@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import msgspec
 
 from agency_eval.analysis.measurements import Measurement, Missing
-from agency_eval.checks.applying import apply_check, unmade
+from agency_eval.checks.applying import after_failure, apply_check, unmade
 from agency_eval.checks.check import Check, CheckResult, Metric, MissingData, Subject
 from agency_eval.checks.python import metric_value, refusal_of_stored
 from agency_eval.checks.resources import RESOURCES
@@ -90,12 +90,11 @@ def check_trial(
 ) -> list[CheckResult]:
     """Make checks on one trial. If the agent failed, so do they all."""
     cause = first_line(trial.error)
+    subject = trial.transcript and Subject(trial.transcript, item, trial.left_files, is_trusted)
     if trial.status == "failed":
-        detail = f"the agent failed: {cause}"
-        return [CheckResult(check.label, "failed", detail, check.critical) for check in checks]
-    if trial.transcript is None:
+        return [after_failure(check, subject, cause) for check in checks]
+    if subject is None:
         return [unmade(check, cause) for check in checks]
-    subject = Subject(trial.transcript, item, trial.left_files, is_trusted)
     return [
         unmade(check, f"{refusal}; {_ADVICE}")
         if not is_trusted and (refusal := refusal_of_stored(check.python))

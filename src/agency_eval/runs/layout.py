@@ -49,6 +49,8 @@ class Pairing(msgspec.Struct, rename="camel", kw_only=True):
     """The flags of `judge` that it was given."""
     left_out: list[str] = []
     """The inputs that stopping early made unnecessary."""
+    after_stop: list[str] = []
+    """The inputs that were run after an early stop, as they have a critical check."""
     notes: list[str] = []
 
 
