@@ -48,6 +48,13 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def linked(isolated, tmp_path_factory, monkeypatch):
+    """A real folder that every trial can write to, and so a way to talk with a running agent."""
+    monkeypatch.setenv("AGENCY_EVAL_LINK", str(folder := tmp_path_factory.mktemp("linked")))
+    return folder
+
+
+@pytest.fixture
 def shared():
     """The folder of Agency's own files and public data, which is not part of the project."""
     if not SHARED.is_dir():

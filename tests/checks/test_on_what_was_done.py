@@ -91,20 +91,19 @@ def test_the_agent_can_not_see_hidden_tests():
     assert output() == "none"
 
 
-def test_a_command_runs_once_for_a_trial_until_its_files_change(model, tmp_path_factory):
-    log = tmp_path_factory.mktemp("outside") / "log"
+def test_a_command_runs_once_for_a_trial_until_its_files_change(model):
     write("hidden/a.txt", "1")
     write("agent.py", "main = str")
-    counting = {"command": {"run": f"cat a.txt >> {log}", "files": "hidden"}}
+    stamping = {"command": {"run": "echo $(cat a.txt) $$ $(date +%N); exit 1", "files": "hidden"}}
     for run_id in "ab":
-        run("agent.py", suite("a", checks=[counting]), run_id=run_id, trials=2)
+        run("agent.py", suite("a", checks=[stamping]), run_id=run_id, trials=2)
+    first = results("a")[0].detail
+    assert first.startswith("exited with code 1: 1 ")
     run(run_id="a", resume=True)
-    assert judge("a", "b", judge=model, inputs="suite.json").measures[1].b == 1
-    assert check("a").passed
-    assert log.read_text() == "1111"
+    judge("a", "b", judge=model, inputs="suite.json")
+    assert results("a", inputs="suite.json")[0].detail == first
     write("hidden/a.txt", "2")
-    check("a", inputs="suite.json")
-    assert log.read_text() == "111122"
+    assert results("a", inputs="suite.json")[0].detail.startswith("exited with code 1: 2 ")
 
 
 def test_a_command_that_only_a_run_names_is_never_run(model):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agency_eval import InputError, compare
+from agency_eval import AgencyEvalError, InputError, compare
 from tests.conftest import AGENCY_EVAL, ROOT
 from tests.support.files import read, wait_until, write
 from tests.support.runs import PYTHON, commit_all, git, output, outputs
@@ -137,17 +137,15 @@ def test_a_package_that_is_installed_as_a_copy_stops_it(site):
         answers(agent_cmd=f"{site.parents[2]}/bin/python agent.py {{task}}")
 
 
-@pytest.mark.parametrize(
-    ("reading", "code"), [("WORD = %s\nmain = lambda _: WORD", 2), ("main = lambda _: %s", 3)]
-)
-def test_a_baseline_that_reads_todays_file_stops_it(reading, code, cli):
+@pytest.mark.parametrize("reading", ["WORD = %s\nmain = lambda _: WORD", "main = lambda _: %s"])
+def test_an_absolute_path_is_the_revisions_or_stops_it(reading):
     write("prompt.txt", "old")
     write("agent.py", reading % f"open({os.path.abspath('prompt.txt')!r}).read()")
     commit_all()
     write("prompt.txt", "new")
-    done = cli("compare", "--agent", "agent.py", "--inputs", suite(), "--baseline", "main")
-    assert done.returncode == code
-    assert "in the baseline: it loaded today's" in done.stderr
+    assert answers(isolation="mount") == ["old", "new"]
+    with pytest.raises(AgencyEvalError, match=r"used the real .*prompt\.txt"):
+        answers(isolation="copy", run_id="copied")
 
 
 def test_both_sides_see_todays_ignored_files_dependencies_and_suite(cli):
@@ -180,7 +178,7 @@ def test_a_workspace_package_in_node_modules_is_the_revisions():
 
 
 def test_a_subfolder_of_a_large_repository(monkeypatch):
-    monkeypatch.setattr("agency_eval.runs.project._NEIGHBOUR_FILES", 5)
+    monkeypatch.setattr("agency_eval.worlds.laying.MOST_PINNED", 5)
     for number in range(20):
         write(f"libs/other/{number}.txt", "")
     package("libs", "old")
@@ -323,17 +321,13 @@ def test_the_workflows_steps_run_in_a_shallow_clone(server, tmp_path_factory):
     assert "B is worse: it broke" in (tools / "comment").read_text()
 
 
-def test_a_command_whose_python_loads_todays_code_stops_it(cli):
+def test_a_command_whose_python_names_the_projects_path():
     package("src", "old")
     write("agent.py", f"import sys\nsys.path.append({os.path.abspath('src')!r})\n{IMPORTS}")
     write("run.sh", f"{PYTHON} agent.py")
     commit_all()
     package("src", "new")
-    done = cli(
-        "compare", "--agent-cmd", "sh run.sh {task}", "--inputs", suite(), "--baseline", "main"
-    )
-    assert done.returncode == 3
-    assert "it loaded today's" in done.stderr
+    assert answers(agent_cmd="sh run.sh {task}") == ["old", "new"]
 
 
 def test_a_package_from_another_worktree_stops_it(monkeypatch, tmp_path_factory):
@@ -344,13 +338,13 @@ def test_a_package_from_another_worktree_stops_it(monkeypatch, tmp_path_factory)
     git("worktree", "add", str(worktree := tmp_path_factory.mktemp("work") / "tree"))
     os.chdir(worktree)
     package("src", "new")
-    with pytest.raises(InputError, match="in the baseline: it loaded"):
+    with pytest.raises(InputError, match="in another worktree"):
         answers()
 
 
 @pytest.mark.parametrize("case", ["absolute", "overlooked", "past a large folder"])
 def test_a_commands_file_is_the_revisions(case, monkeypatch):
-    monkeypatch.setattr("agency_eval.runs.project._NEIGHBOUR_FILES", 3 if "large" in case else 99)
+    monkeypatch.setattr("agency_eval.worlds.laying.MOST_PINNED", 3 if "large" in case else 99)
     for name in ("lib/word", *(f"lib/inner/{n}" for n in range(9)), "app/keep"):
         write(name, "old")
     commit_all()

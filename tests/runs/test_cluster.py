@@ -86,12 +86,12 @@ def test_keys_and_the_callers_environment_stay_home(steady, monkeypatch):
         "bot/agent.py",
         (
             "import os; print(os.environ['WHOSE'], os.listdir(os.path.dirname(__file__)), "
-            "os.listdir())"
+            "sorted(os.listdir()))"
         ),
     )
     command = f"{shlex.quote(sys.executable)} {os.path.abspath('bot/agent.py')} {{task}}"
     run(agent_cmd=command, inputs=suite("a", files="seed"), run_id="c", cluster=steady.address)
-    assert record("c", "a")["evalOutputs"][0]["value"] == "worker's ['agent.py'] ['kept']"
+    assert record("c", "a")["evalOutputs"][0]["value"] == "worker's ['agent.py'] ['.git', 'kept']"
 
 
 def blocking_agent():
@@ -99,11 +99,11 @@ def blocking_agent():
     os.mkdir("started")
     return write(
         "bot/agent.py",
-        f"""
+        """
 import os, time
 def main(task):
-    open({os.getcwd()!r} + f"/started/{{task}}-{{os.getpid()}}", "w").write(str(os.getpid()))
-    while task.startswith("w") and not os.path.exists({os.path.abspath("go")!r}): time.sleep(0.01)
+    open(f"started/{task}-{os.getpid()}", "w").write(str(os.getpid()))
+    while task.startswith("w") and not os.path.exists("started/go"): time.sleep(0.01)
     return task
 """,
     )
@@ -118,6 +118,8 @@ def start(cluster, *tasks):
         suite(*tasks),
         "--run-id",
         "c",
+        "--link",
+        "started",
         "--cluster",
         cluster.address,
     )
@@ -141,7 +143,7 @@ def test_an_interrupted_run_leaves_the_cluster_clean_and_resumes(steady, blow, c
     wait_until(lambda: not list(steady.folder.glob("*/*/*/agency-eval-*")))
     with distributed.Client(steady.address) as client:
         assert "agency-eval" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
-    write("go", "")
+    write("started/go", "")
     assert run(run_id="c", resume=True, cluster=steady.address).ok_count == 4
     assert len(started("a-*")) == 1
 
@@ -164,7 +166,7 @@ def test_with_one_worker_killed_every_input_has_one_result(own):
     wait_until(lambda: len(started()) == 2)
     own.workers[0].kill()
     wait_until(lambda: any(map(is_gone, started())))
-    write("go", "")
+    write("started/go", "")
     assert job.communicate()[0].startswith("Run c completed: 6/6")
     assert len(os.listdir("runs/c/inputs")) == 6
     assert len(started("*")) == 7

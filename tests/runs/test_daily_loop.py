@@ -107,14 +107,16 @@ def test_resume_refuses_other_parameters():
 @pytest.mark.parametrize(
     "agent", [{"agent": "reads.py"}, {"agent_cmd": "sh -c 'echo $MODEL' {task}"}]
 )
-def test_resume_refuses_a_changed_variable_that_the_agent_names(agent, monkeypatch):
+def test_resume_refuses_a_changed_variable(agent, monkeypatch):
     write("reads.py", "import os\nmain = lambda _: os.getenv('MODEL')")
     monkeypatch.setenv("MODEL", "large")
     run(**agent, inputs=suite("a"), run_id="r")
+    monkeypatch.setenv("TERM_SESSION_ID", "another")
     monkeypatch.setenv("UNRELATED", "1")
+    monkeypatch.setenv("AGENCY_EVAL_UNWATCHED", "UNRELATED")
     run(run_id="r", resume=True)
     monkeypatch.delenv("MODEL")
-    with pytest.raises(InputError, match=r"variable that the agent reads has changed \(MODEL\)"):
+    with pytest.raises(InputError, match=r"variables have changed \(MODEL\)"):
         run(run_id="r", resume=True)
 
 
@@ -149,7 +151,7 @@ def test_resume_refuses_a_changed_file_that_a_command_may_read(name, monkeypatch
     git("add", name)
     run(agent_cmd=f"sh -c 'cat {name}' {{task}}", inputs=suite("a"), run_id="r")
     write(name, "two")
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(InputError, match=name.removeprefix("../")):
         run(run_id="r", resume=True)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import InputError, check, run
+from agency_eval import check, run
 from tests.support.files import read, write
 from tests.support.runs import PYTHON, all_bytes, commit_all, git, output, outputs, stored, suite
 
@@ -102,7 +102,7 @@ def main(task):
     return task
 """,
     )
-    run("agent.py", suite(*"abc"))
+    run("agent.py", suite(*"abc"), link=outside)
     assert (outside / "log").read_text() == "a!b!c!"
 
 
@@ -119,7 +119,7 @@ def test_what_is_imported_for_each_trial(options, own, libraries, outside, libra
         "agent.py",
         noting % "A" + "import heavy\nseen = []\ndef main(task): return seen.append(task) or seen",
     )
-    run("agent.py", suite(*"abc"), run_id="r", **options)
+    run("agent.py", suite(*"abc"), run_id="r", link=outside, **options)
     assert outputs(3) == [["a"], ["b"], ["c"]]
     assert (outside / "imports").read_text().count("A") == own  # One is a trial run of imports.
     assert (outside / "imports").read_text().count("L") == libraries
@@ -194,21 +194,6 @@ def test_files_above_the_current_folder_are_copied_too(monkeypatch):
     assert Path("../shared/prompt.txt").read_text() == "original"
 
 
-def test_dependencies_are_linked_and_so_is_what_the_user_names(monkeypatch):
-    monkeypatch.setattr("agency_eval.runs.project.MAX_PROJECT_BYTES", 5000)
-    write("node_modules/big.js", "x" * 9000)
-    write("index/vectors.bin", "x" * 9000)
-    write(
-        "agent.py",
-        "import os\nmain = lambda _: [os.path.getsize('node_modules/big.js'), os.listdir('index')]",
-    )
-    with pytest.raises(InputError, match=r"much of it in index.* --link index.* --cwd"):
-        run("agent.py", suite("a"), run_id="r")
-    assert not Path("runs").exists()
-    run("agent.py", "suite.json", run_id="r", link=["index"])
-    assert output() == [9000, ["vectors.bin"]]
-
-
 def test_with_cwd_trials_work_in_that_folder():
     write("agent.py", "def main(task): return open('made', 'a').write(task)")
     run("agent.py", suite("a", "b"), cwd=".")
@@ -218,7 +203,9 @@ def test_with_cwd_trials_work_in_that_folder():
 @pytest.mark.parametrize("fields", [{}, {"files": "seed"}, {"files": "."}])
 def test_an_agent_can_not_commit_to_the_users_repository(fields, monkeypatch):
     write("seed/a.txt", "a")
-    write("agent.sh", "git add -A; git -c user.name=a -c user.email=a@b commit -m oops; echo $1")
+    write(
+        "agent.sh", "git add -A; git -c user.name=a -c user.email=a@b commit -m oops >&2; echo $1"
+    )
     inputs, head = suite("a", **fields), commit_all()
     write("draft.txt", "not yet committed")
     monkeypatch.setenv("GIT_DIR", os.path.abspath(".git"))  # As in a hook.
@@ -229,9 +216,9 @@ def test_an_agent_can_not_commit_to_the_users_repository(fields, monkeypatch):
 
 
 @pytest.mark.parametrize("fields", [{}, {"files": "seed"}, {"files": "."}])
-def test_neither_the_suite_nor_a_run_is_near_a_working_directory(fields):
+def test_neither_the_suite_nor_a_run_can_be_read(fields):
     write("seed/a.txt", "a")
-    write("agent.sh", 'grep -Rl "the-ans""wer" . .. ../.. ; echo searched')
+    write("agent.sh", f'grep -Rl "the-ans""wer" . {Path.cwd()}; echo searched')
     inputs = suite("a", "b", expected="the-answer", **fields)
     for run_id in ("earlier", "r"):
         run(agent_cmd="sh agent.sh {task}", inputs=inputs, run_id=run_id)
@@ -288,18 +275,18 @@ def test_a_tracer_that_is_made_on_import_does_not_hang_the_forks():
     assert run("agent.py", suite("a", "b"), shared_imports=True).ok_count == 2
 
 
-@pytest.mark.parametrize("linked", ["node_modules", "data"])
-def test_an_agent_that_replaces_a_link_harms_nothing_behind_it(linked):
-    write(f"{linked}/deep/a.txt", "mine")
-    write("agent.sh", f"rm -rf {linked}; mkdir -p {linked}/deep; echo $1 | tee {linked}/deep/a.txt")
-    inputs = suite("a", "b", checks=[{"command": f"grep -v mine {linked}/deep/a.txt"}])
-    run(agent_cmd="sh agent.sh {task}", inputs=inputs, link=["data"], run_id="r")
-    assert Path(linked, "deep/a.txt").read_text() == "mine"
+@pytest.mark.parametrize("isolation", ["mount", "copy"])
+def test_an_agent_that_replaces_its_dependencies_harms_no_real_one(isolation):
+    write("node_modules/deep/a.txt", "mine")
+    write("agent.sh", "cd node_modules; rm -rf *; mkdir deep; echo $1 | tee deep/a.txt")
+    inputs = suite("a", "b", checks=[{"command": "grep -v mine node_modules/deep/a.txt"}])
+    run(agent_cmd="sh agent.sh {task}", inputs=inputs, run_id="r", isolation=isolation)
+    assert Path("node_modules/deep/a.txt").read_text() == "mine"
     assert check("r").passed
 
 
-def test_a_large_folder_nearby_that_the_agent_names_is_copied(monkeypatch):
-    monkeypatch.setattr("agency_eval.runs.project._NEIGHBOUR_FILES", 3)
+def test_a_large_folder_of_the_repository_is_not_changed(monkeypatch):
+    monkeypatch.setattr("agency_eval.worlds.laying.MOST_PINNED", 3)
     for number in range(9):
         write(f"data/{number}.txt", "real")
     write("app/agent.py", "main = lambda task: open('../data/0.txt', 'w').write(task)")

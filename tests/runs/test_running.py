@@ -70,14 +70,14 @@ async def answer(task):
 def test_failures_stay_with_their_input(cli):
     write(
         "agent.py",
-        f"""
+        """
 import ctypes, os, subprocess, sys, time
 from agency_eval import statelog
 def main(task):
     statelog.llm_call("m", task, "partial")
     if task in ("hang", "daemon"):
         child = subprocess.Popen(["sleep", "99"], start_new_session=True)
-        open({str(Path.cwd())!r} + "/" + task, "w").write(str(child.pid))
+        open("pids/" + task, "w").write(str(child.pid))
     if task == "raise": raise ValueError("東京 🚲 " + os.environ["MY_API_KEY"])
     if task == "exit": sys.exit(0)
     if task == "vanish": os._exit(0)
@@ -105,6 +105,8 @@ def main(task):
         "4",
         "--timeout",
         "3",
+        "--link",
+        write("pids/none", "").parent,
         env=env,
     )
     assert done.returncode == 0
@@ -121,7 +123,7 @@ def main(task):
     for number, cause in enumerate(causes):
         assert cause in Path(f"runs/r/inputs/q{number}/agent/error.txt").read_text(encoding="utf-8")
         assert stored(f"q{number}")["metrics"]["llmCalls"] == 1
-    assert is_gone("hang") and is_gone("daemon")
+    assert is_gone("pids/hang") and is_gone("pids/daemon")
     assert not any(b"sk-0123" in path.read_bytes() for path in Path("runs").rglob("*.*"))
 
 
@@ -222,13 +224,13 @@ def test_bad_usage_exits_2_and_makes_no_run(cli, args, complaint):
 
 
 def logging_agent(body):
-    """An agent that notes each start in starts.log, outside its own folder."""
-    write("starts.log", "")
+    """An agent that notes each start in notes/starts.log, which needs a link."""
+    write("notes/starts.log", "")
     return write(
         "bot/agent.py",
         f"""
 import os, time
-HERE = {str(Path.cwd())!r}
+HERE = "notes"
 def main(task):
     open(HERE + "/starts.log", "a").write(task + "\\n")
     {body}
@@ -238,12 +240,12 @@ def main(task):
 
 
 def starts():
-    return Path("starts.log").read_text().split()
+    return Path("notes/starts.log").read_text().split()
 
 
 def start(*args):
     return subprocess.Popen(
-        [*AGENCY_EVAL, "run", *map(str, args)],
+        [*AGENCY_EVAL, "run", "--link", "notes", *map(str, args)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
@@ -260,16 +262,16 @@ def test_an_interrupted_run_can_be_judged_and_resumed(cli, model, blow, code):
     job = start(
         "--agent", logging_agent(BLOCKS_AFTER_B), "--inputs", suite(*"abcdef"), "--run-id", "r"
     )
-    wait_until(lambda: os.path.exists("pid") and Path("pid").read_text())
+    wait_until(lambda: os.path.exists("notes/pid") and Path("notes/pid").read_text())
     assert "another job" in cli("run", "--resume", "r").stderr
     job.send_signal(blow)
     assert job.communicate()[1].count("Traceback") == 0
     assert job.returncode == code
-    wait_until(lambda: is_gone("pid"))
+    wait_until(lambda: is_gone("notes/pid"))
     partial = judge("runs/r", "runs/r", judge=model)
     assert partial.ties == 2
     assert len(partial.not_counted) == 4
-    write("go", "")
+    write("notes/go", "")
     assert cli("run", "--resume", "r").stdout.startswith("Run r completed: 6/6")
     assert starts() == list("abccdef")
 
@@ -303,8 +305,8 @@ def test_kills_at_random_moments_lose_and_repeat_nothing():
 
 def test_retry_failed_redoes_only_errors():
     agent = logging_agent('assert task == "a" or os.path.exists(HERE + "/go")')
-    run(agent, suite("a", "b"), run_id="r")
-    write("go", "")
+    run(agent, suite("a", "b"), run_id="r", link="notes")
+    write("notes/go", "")
     assert run(run_id="r", resume=True).error_count == 1
     assert run(run_id="r", retry_failed=True).error_count == 0
     assert starts() == ["a", "b", "b"]
@@ -354,7 +356,7 @@ def test_an_inputs_files_follow_links_and_never_replace_the_agent():
     for name, target in {"file": "sub/real", "dir": "sub", "broken": "none", "loop": "."}.items():
         os.symlink(target, f"seed/{name}")
     run(agent_cmd=f"{PYTHON} main.py {{task}}", inputs=suite("a", files="seed"), run_id="r")
-    assert output() == "['dir', 'file', 'main.py', 'sub'] here"
+    assert output() == "['.git', 'dir', 'file', 'main.py', 'sub'] here"
 
 
 def test_what_was_never_run_or_has_changed_is_not_passed(model):
@@ -380,13 +382,3 @@ def test_the_cost_says_what_it_leaves_out(cli):
         "Cost: $2.00, plus 1 LLM call with no recorded cost"
         in cli("run", "--agent", "agent.py", "--goal", "g").stdout
     )
-
-
-def test_a_vast_folder_is_not_all_taken_for_the_agent(monkeypatch):
-    monkeypatch.setattr("agency_eval.core.folders.MAX_AGENT_FILES", 3)
-    for name in ("a", "b", "c"):
-        write(f"photos/{name}", "")
-    with pytest.warns(UserWarning, match="a folder of its own"):
-        run(write("agent.py", "main = str"), goal="g", run_id="r", cwd=".")
-    closure = read("runs/r/config.json")["provenance"]["agent"]["closure"]
-    assert [entry["file"] for entry in closure] == ["agent.py"]

@@ -3,6 +3,6 @@ import pytest
 from tests.setups.project import Project
 
 
-@pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+@pytest.fixture(params=["mount", "copy"])
+def project(tmp_path, request):
+    return Project(tmp_path, request.param)

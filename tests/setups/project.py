@@ -23,7 +23,8 @@ GIT_SETTINGS = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch =
 class Project:
     """A git repository, and the home and temporary folders of the user who works on it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, isolation):
+        self.isolation = isolation
         self.folder = Path(folder).resolve()
         self.root, self.home, self.tmp = (self.folder / x for x in ("project", "home", "tmp"))
         self.runs = self.root / "runs"
@@ -70,7 +71,8 @@ class Project:
 
     def compare(self, flags):
         """Gate today's files against the last commit."""
-        return self.agency(f"compare --inputs suite.json --baseline main --fail-if worse {flags}")
+        gate = f"--baseline main --fail-if worse --isolation {self.isolation}"
+        return self.agency(f"compare --inputs suite.json {gate} {flags}")
 
     def prove(self, flags, regression, rebuild=None):
         """Prove that the gate passes the unchanged project, and fails it with the regression.

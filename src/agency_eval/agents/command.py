@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -27,17 +26,15 @@ from agency_eval.agents.protocol import (
     filled,
     require_used,
     timed_out,
-    trespass,
 )
-from agency_eval.agents.startup import sitecustomize
 from agency_eval.core import json_text
-from agency_eval.core.errors import InputError, UnfinishedError
+from agency_eval.core.errors import InputError
 from agency_eval.core.limits import MAX_PRINTED_BYTES, MEGABYTE
 from agency_eval.core.secrets import without_secrets
 from agency_eval.suites.inputs import Input
+from agency_eval.worlds.launcher import become
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's limit, in bytes.
-_OFF_LIMITS = "off-limits"
 _USE_STDIN = "Add --agent-stdin to send it on standard input"
 
 
@@ -51,7 +48,7 @@ class CommandAgent(Agent, frozen=True, kw_only=True, tag="command"):
         path = os.path.join(self.start_folder, self.words[self.script])
         return os.path.realpath(path) if os.path.isfile(path) else None
 
-    def program(self) -> str | None:
+    def program(self) -> str:
         return self.words[0]
 
     def check_input(self, item: Input) -> None:
@@ -60,10 +57,14 @@ class CommandAgent(Agent, frozen=True, kw_only=True, tag="command"):
                 raise InputError(f"the input {item.id} can't be given to the command: {problem}.")
 
     def prepare(self, surroundings: Surroundings) -> Prepared:
-        program = filled(self.words[0], self.params)
+        assert surroundings.launcher
+        world, program = surroundings.launcher.world, filled(self.words[0], self.params)
         if "/" in program:
-            program = surroundings.locate(os.path.join(self.start_folder, program))
-        if not shutil.which(program):
+            program = world.locate(os.path.join(self.start_folder, program))
+        with world.visit():
+            os.chdir(world.workdir)
+            found = shutil.which(program, path=world.relocate(os.environ.get("PATH", os.defpath)))
+        if not (found or PLACEHOLDER.search(program)):
             raise InputError(
                 f"--agent-cmd: {self.words[0]!r} is not a program that can be run. "
                 "Check its name and PATH."
@@ -125,9 +126,11 @@ def command_agent(options: AgentOptions) -> CommandAgent:
 
 class _OpenCommand:
     def __init__(self, agent: CommandAgent, surroundings: Surroundings) -> None:
-        assert surroundings.supervisor
+        assert surroundings.launcher
         self._agent, self._surroundings = agent, surroundings
-        self._supervisor = surroundings.supervisor
+        self._launcher = surroundings.launcher
+        self._world, self._supervisor = self._launcher.world, self._launcher.supervisor
+        self._stdin = Path(self._world.logs, "stdin")
 
     def send(self, turn: NextTurn) -> Response:
         agent, supervisor, timeout = self._agent, self._supervisor, self._surroundings.timeout
@@ -136,17 +139,13 @@ class _OpenCommand:
         values = agent.values(turn, self._surroundings.trial_id)
         if agent.stdin:
             text = json_text.value_text(values[agent.stdin])
-            (self._surroundings.scratch / "stdin").write_bytes(text.encode())
-        listing = self._surroundings.scratch / _OFF_LIMITS
-        if agent.off_limits:
-            listing.write_bytes(os.fsencode("\0".join(agent.off_limits)))
+            self._stdin.write_bytes(text.encode())
         printed_before = supervisor.stdout.size
         try:
-            exit_code = supervisor.wait(supervisor.start(lambda: self._run(turn, values)), timeout)
+            process = self._launcher.start(lambda: self._run(turn, values))
+            exit_code = supervisor.wait(process, timeout)
         except TimeoutError:
             raise timed_out(timeout) from None
-        if agent.off_limits and (loaded := Path(f"{listing}{sitecustomize.LOADED}")).exists():
-            raise UnfinishedError(f"in the baseline: {trespass(os.fsdecode(loaded.read_bytes()))}")
         if exit_code:
             cause = supervisor.describe_exit(exit_code)
             raise AgentFailed(cause, Outage(cause) if exit_code == TRY_AGAIN_EXIT_CODE else None)
@@ -161,46 +160,35 @@ class _OpenCommand:
         self._supervisor.end_all()
 
     def _run(self, turn: NextTurn, values: dict[str, Any]) -> NoReturn:
-        agent, surroundings = self._agent, self._surroundings
-        try:
-            words = list(self._words(values))
-            os.chdir(surroundings.locate(agent.start_folder))
-            if "-m" in agent.words[1:3]:  # So that `python -m agent` finds its module.
-                paths = (os.getcwd(), os.environ.get("PYTHONPATH"))
-                os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-            environment.enter(surroundings, agent.program())
-            if agent.off_limits:
-                os.environ[sitecustomize.VARIABLE] = str(surroundings.scratch / _OFF_LIMITS)
-                paths = (os.path.dirname(sitecustomize.__file__), os.environ.get("PYTHONPATH"))
-                os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-            environment.change_folder(surroundings.workdir)
-            environment.point_at_statelog(turn.statelog)
-            if agent.stdin:
-                os.dup2(os.open(surroundings.scratch / "stdin", os.O_RDONLY), 0)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
-                signal.signal(number, signal.SIG_DFL)
-            os.execvp(words[0], [word.encode(errors="surrogateescape") for word in words])
-        except (OSError, ValueError) as error:
-            os.write(2, f"the command can't be started: {error}\n".encode(errors="replace"))
-            os._exit(127)
+        agent = self._agent
+        if "-m" in agent.words[1:3]:  # So that `python -m agent` finds its module.
+            paths = (self._world.locate(agent.start_folder), os.environ.get("PYTHONPATH"))
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        environment.point_at_statelog(turn.statelog)
+        if agent.stdin:
+            os.dup2(os.open(self._stdin, os.O_RDONLY), 0)
+        become(list(self._words(values)))
 
     def _words(self, values: dict[str, Any]) -> Iterator[str]:
-        """Fill in the command. In another folder than the project's, its paths become absolute."""
-        agent, surroundings = self._agent, self._surroundings
-        is_at_home = surroundings.workdir == surroundings.locate(agent.start_folder)
+        """Fill in the command. In an input's own files, its paths into the project are absolute."""
+        agent, world = self._agent, self._world
+        is_at_home = world.workdir == world.locate(agent.start_folder)
         for index, word in enumerate(agent.words):
             option, path = word.split("=", 1) if re.match(r"--?[\w-]+=", word) else ("", word)
             path = filled(path, agent.params)
-            own = surroundings.locate(os.path.join(agent.start_folder, path))
+            own = world.locate(os.path.join(agent.start_folder, path))
             if index in (0, agent.script):
                 is_anchored = "/" in path or index > 0
             elif os.path.isabs(path):
                 is_anchored = own != path
             else:
                 is_own = os.path.exists(own) if "/" in path else os.path.isfile(own)
-                is_the_inputs = os.path.lexists(os.path.join(surroundings.workdir, path))
+                is_the_inputs = os.path.lexists(os.path.join(world.workdir, path))
                 is_anchored = is_own and not (is_at_home or is_the_inputs)
-            yield (f"{option}={own}" if option else own) if is_anchored else filled(word, values)
+            if is_anchored:
+                yield f"{option}={own}" if option else own
+            else:
+                yield filled(world.relocate(word), values)
 
 
 def _split(command: str) -> list[str]:

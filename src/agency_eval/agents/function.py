@@ -4,13 +4,12 @@ import contextlib
 import os
 import socket
 import sys
-import threading
 from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 
 import msgspec
 
-from agency_eval.agents import environment, function_process, preloading
+from agency_eval.agents import function_process, preloading
 from agency_eval.agents.function_process import Loaded, Loading, TurnEnded
 from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.protocol import (
@@ -24,9 +23,11 @@ from agency_eval.agents.protocol import (
     timed_out,
 )
 from agency_eval.core import json_text
-from agency_eval.core.errors import InputError, UnfinishedError
+from agency_eval.core.errors import InputError
 from agency_eval.core.python_files import import_root, split_reference
 from agency_eval.core.secrets import remember_secrets
+from agency_eval.worlds.launcher import become
+from agency_eval.worlds.world import World
 
 T = TypeVar("T", Loaded, TurnEnded)
 
@@ -40,27 +41,50 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
     function: str
     shares: Literal["all imports", "libraries", "our own", "nothing"] = "libraries"
     """What is imported once, before each trial's process is forked. With nothing, none is."""
+    libraries: tuple[preloading.Library, ...] | None = None
+    """The libraries that it imports, once a first import has shown them."""
 
     def entry_file(self) -> str | None:
         path = os.path.realpath(os.path.join(self.folder or "", self.target))
         return path if self.target.endswith(".py") else None
 
+    def is_forked(self) -> bool:
+        return self.shares != "nothing"
+
+    def unshared(self) -> "FunctionAgent":
+        return msgspec.structs.replace(self, shares="nothing")
+
     def prepare(self, surroundings: Surroundings) -> Prepared:
-        function_process.warm_up()
+        assert surroundings.launcher
+        world, prepared = surroundings.launcher.world, Prepared()
+        if self.is_forked():
+            function_process.warm_up()
+        agent = self
+        if self.libraries is None:
+            loaded = self._probe(surroundings)
+            prepared.sources = loaded.sources
+            agent = msgspec.structs.replace(self, libraries=tuple(loaded.libraries))
+            world.reset(self.start_folder)  # What its own modules wrote is for each trial to write.
+        with world.visit():
+            os.chdir(world.locate(self.start_folder))
+            sys.path_importer_cache.clear()  # It lists the real folders.
+            if self.shares == "libraries":
+                prepared.is_fit = preloading.preload(agent.libraries or ())
+            elif self.shares == "all imports":
+                function_process.load_for_all(self.loading(world))
+                prepared.is_fit = preloading.can_be_forked()
+        prepared.agent = (
+            agent if prepared.is_fit else msgspec.structs.replace(agent, shares="our own")
+        )
+        return prepared
+
+    def _probe(self, surroundings: Surroundings) -> Loaded:
+        """Import it once in a process of its own, to find its errors and its libraries."""
         try:
             with contextlib.closing(_OpenFunction(self, surroundings, is_probe=True)) as probe:
-                loaded = probe.load()
+                return probe.load()
         except AgentFailed as error:
             raise InputError(str(error)) from None
-        is_fit = True
-        if self.shares == "libraries":
-            os.chdir(surroundings.locate(self.start_folder))
-            is_fit = preloading.preload(loaded.libraries)
-        elif self.shares == "all imports":
-            function_process.load_for_all(self.loading(surroundings))
-            is_fit = threading.active_count() == 1  # A fork has none of its parent's threads.
-        cautious = None if is_fit else msgspec.structs.replace(self, shares="our own")
-        return Prepared(loaded.sources, cautious)
 
     def open(self, surroundings: Surroundings) -> "_OpenFunction":
         opened = _OpenFunction(self, surroundings)
@@ -71,19 +95,17 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
             raise
         return opened
 
-    def loading(self, surroundings: Surroundings, *, is_probe: bool = False) -> Loading:
+    def loading(self, world: World, *, is_probe: bool = False) -> Loading:
         """Gather what the trial's process needs to know to import the function."""
         return Loading(
-            folder=surroundings.locate(self.folder or ""),
+            folder=world.locate(self.folder or ""),
             target=self.target,
             function=self.function,
             params=self.params,
-            start_folder=surroundings.locate(self.start_folder),
-            workdir=surroundings.workdir,
-            project_copy=surroundings.project_copy,
-            search_path=environment.with_copies(tuple(sys.path), surroundings.project_copy),
+            input_params=self.input_params,
+            start_folder=world.locate(self.start_folder),
+            workdir=world.workdir,
             is_probe=is_probe,
-            off_limits=self.off_limits,
         )
 
 
@@ -134,24 +156,25 @@ class _OpenFunction:
     def __init__(
         self, agent: FunctionAgent, surroundings: Surroundings, *, is_probe: bool = False
     ) -> None:
-        assert surroundings.supervisor
+        assert surroundings.launcher
         self._agent, self._surroundings, self._is_probe = agent, surroundings, is_probe
-        self._supervisor = surroundings.supervisor
+        self._world = surroundings.launcher.world
+        self._supervisor = surroundings.launcher.supervisor
         self._channel, theirs = socket.socketpair()
         with theirs:
-            self._process = self._supervisor.start(lambda: self._serve(theirs))
+            self._process = surroundings.launcher.start(lambda: self._serve(theirs))
         self._is_waiting = False
 
     def load(self) -> Loaded:
-        loading = self._agent.loading(self._surroundings, is_probe=self._is_probe)
+        loading = self._agent.loading(self._world, is_probe=self._is_probe)
         advice = 'Try importing it by hand, and keep its work under `if __name__ == "__main__"`.'
         try:
             loaded = self._exchange(loading, Loaded, IMPORT_SECONDS)
         except (AgentFailed, TimeoutError) as error:
             cause = str(error) or f"it took over {IMPORT_SECONDS} s"
             raise AgentFailed(f"the agent can't be imported: {cause}. {advice}") from None
-        if problem := loaded.trespass or loaded.error:
-            raise AgentFailed(problem, loaded.outage)
+        if loaded.error:
+            raise AgentFailed(loaded.error, loaded.outage)
         return loaded
 
     def send(self, turn: NextTurn) -> Response:
@@ -159,8 +182,6 @@ class _OpenFunction:
             ended = self._exchange(turn, TurnEnded, self._surroundings.timeout)
         except TimeoutError:
             raise timed_out(self._surroundings.timeout) from None
-        if ended.trespass is not None:
-            raise UnfinishedError(f"in the baseline: {ended.trespass}")
         if ended.unrecorded is not None:
             raise TrialUnfinished(f"the trace can't be written: {ended.unrecorded}")
         if ended.error is not None:
@@ -201,10 +222,9 @@ class _OpenFunction:
 
     def _serve(self, channel: socket.socket) -> NoReturn:
         self._channel.close()
-        environment.enter(self._surroundings)
         if self._agent.shares != "nothing":
             preloading.reseed()
             function_process.serve(channel)
         channel.set_inheritable(True)
         module, number = function_process.__name__, str(channel.fileno())
-        os.execv(sys.executable, [sys.executable, "-P", "-u", "-m", module, number])
+        become([self._world.locate(sys.executable), "-P", "-u", "-m", module, number])

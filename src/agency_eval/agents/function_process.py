@@ -5,15 +5,13 @@ import contextlib
 import functools
 import gc
 import importlib
-import importlib.util
 import inspect
 import io
 import os
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,8 +19,7 @@ import msgspec
 
 from agency_eval.agents import environment, preloading, results
 from agency_eval.agents.outages import Outage, outage_in
-from agency_eval.agents.protocol import NextTurn, located, trespass
-from agency_eval.agents.startup.sitecustomize import watch_for
+from agency_eval.agents.protocol import NextTurn
 from agency_eval.agents.unmarked import possible_tools
 from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
@@ -30,22 +27,21 @@ from agency_eval.core.messages import nearest_hint
 from agency_eval.core.python_files import import_file
 from agency_eval.core.secrets import secrets_among
 from agency_eval.traces import recording, scope
+from agency_eval.worlds.launcher import change_folder
 
 
 class Loading(msgspec.Struct, kw_only=True):
-    """The first message to the process. Its folders are the trial's own copies."""
+    """The first message to the process. Its folders are those of the trial's world."""
 
     folder: str
     target: str
     function: str
     params: dict[str, Any]
+    input_params: tuple[tuple[str, ...], ...]
     start_folder: str
     workdir: str
-    project_copy: str | None
-    search_path: list[str]
     is_probe: bool
     """Whether the process is only to report what the agent imports."""
-    off_limits: frozenset[str]
 
 
 class Loaded(msgspec.Struct):
@@ -55,8 +51,6 @@ class Loaded(msgspec.Struct):
     outage: Outage | None = None
     secrets: set[str] = set()
     """The keys that are now in the process's environment, wherever the agent got them."""
-    trespass: str | None = None
-    """Set if the agent has loaded a file that is off limits."""
     libraries: list[preloading.Library] = []
     sources: list[str] = []
 
@@ -67,7 +61,6 @@ class TurnEnded(msgspec.Struct):
     error: str | None = None
     outage: Outage | None = None
     secrets: set[str] = set()
-    trespass: str | None = None
     unrecorded: str | None = None
     """Why the trace could not be written, as when the disk is full."""
     has_marked_tools: bool = False
@@ -75,7 +68,6 @@ class TurnEnded(msgspec.Struct):
 
 
 _loaded_for_all: list[Callable[..., Any]] = []
-_trespasses: list[str] = []
 _own_functions: set[str] = set()
 
 
@@ -102,20 +94,19 @@ def serve(channel: socket.socket) -> NoReturn:
         if os.getpid() != process_id:  # The agent forked, and its child returned too.
             os._exit(0)
         message.secrets = secrets_among(os.environ)
-        message.trespass = trespass(_trespasses[0]) if _trespasses else None
         channel.sendall(json_text.encode(message) + b"\n")
 
     try:
         lines = channel.makefile("rb")
         loading = json_text.decode_as(lines.readline(), Loading)
-        watch = preloading.ImportWatch() if loading.is_probe else None
+        log = preloading.ImportLog() if loading.is_probe else None
         try:
             function = _loaded_for_all[0] if _loaded_for_all else _load(loading)
         except InputError as error:
             answer(Loaded(str(error), outage_in(error, str(error))))
         else:
-            answer(_imports(watch, loading) if watch else Loaded())
-            environment.change_folder(loading.workdir)
+            answer(_imports(log, loading) if log else Loaded())
+            change_folder(loading.workdir)
             caller = results.Caller()
             for line in lines:
                 answer(_take_turn(caller, function, json_text.decode_as(line, NextTurn), loading))
@@ -123,21 +114,16 @@ def serve(channel: socket.socket) -> NoReturn:
         _exit()
 
 
-def _imports(watch: preloading.ImportWatch, loading: Loading) -> Loaded:
-    libraries, sources = watch.sorted_out(own_package=loading.target.partition(".")[0])
+def _imports(log: preloading.ImportLog, loading: Loading) -> Loaded:
+    libraries, sources = log.libraries_and_sources(own_package=loading.target.partition(".")[0])
     if loading.target.endswith(".py"):
         sources.append(os.path.join(loading.folder, loading.target))
-    originals = [path.removeprefix(loading.project_copy or "") for path in sources]
-    return Loaded(libraries=libraries, sources=originals)
+    return Loaded(libraries=libraries, sources=sources)
 
 
 def _load(loading: Loading) -> Callable[..., Any]:
-    if loading.off_limits:
-        watch_for(loading.off_limits, _trespasses.append)
-    environment.change_folder(loading.start_folder)
-    sys.argv, sys.path[:] = [loading.target], loading.search_path
-    watches = sum(isinstance(finder, preloading.ImportWatch) for finder in sys.meta_path)
-    sys.meta_path.insert(watches, _FromTheCopy(loading.project_copy))
+    change_folder(loading.start_folder)
+    sys.argv = [loading.target]
     is_file = loading.target.endswith(".py")
     _forget_shadowed(
         Path(loading.folder, loading.target).parent if is_file else Path(loading.folder)
@@ -154,7 +140,7 @@ def _load(loading: Loading) -> Callable[..., Any]:
         own = [frame for frame in frames if preloading.is_users_own(frame.filename)]
         place = f"{own[-1].filename}, line {own[-1].lineno}" if own else loading.target
         message = f"{place}: the agent can't be imported: {_describe(error)}. Fix that first."
-        raise InputError(message.replace(loading.project_copy or "\0", "")) from None
+        raise InputError(message) from None
     _own_functions.update(possible_tools(sys.modules.keys() - modules_before) - {loading.function})
     return _function_in(module, loading)
 
@@ -165,15 +151,16 @@ def _function_in(module: Any, loading: Loading) -> Callable[..., Any]:
             getattr, loading.function.split("."), module
         )
         with contextlib.suppress(ValueError):  # Some built-in callables have no signature.
-            inspect.signature(function).bind("task", **loading.params)
+            for names in loading.input_params if loading.is_probe else ():
+                inspect.signature(function).bind("task", **dict.fromkeys(names) | loading.params)
     except AttributeError:
-        names = [name for name, value in vars(module).items() if inspect.isfunction(value)]
-        hint = nearest_hint(loading.function, names) if names else "Define it."
+        defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        hint = nearest_hint(loading.function, defined) if defined else "Define it."
         raise InputError(f"{loading.target} has no function {loading.function!r}. {hint}") from None
     except TypeError as error:
         raise InputError(
             f"{loading.target}: {loading.function} must be a function that takes one argument, the "
-            f"task, and each --param as a keyword ({error})."
+            f"task, and each --param and an input's `params` as keywords ({error})."
         ) from None
     return function
 
@@ -187,27 +174,6 @@ def _forget_shadowed(folder: Path) -> None:
     if shadowed := (own & sys.modules.keys()) - {"__main__", "agency_eval"}:
         for name in [name for name in sys.modules if name.partition(".")[0] in shadowed]:
             del sys.modules[name]
-
-
-class _FromTheCopy:
-    """Imports the trial's copy of a module that an editable install would find in the project."""
-
-    def __init__(self, project_copy: str | None) -> None:
-        self._project_copy = project_copy
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: Any = None
-    ) -> ModuleSpec | None:
-        if path is not None or self._project_copy is None:  # A submodule follows its package.
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec and spec.has_location and spec.origin and preloading.is_users_own(spec.origin):
-            copy = located(spec.origin, self._project_copy)
-            return (
-                spec if copy == spec.origin else importlib.util.spec_from_file_location(name, copy)
-            )
-        return spec
 
 
 def _take_turn(

@@ -39,7 +39,7 @@ class Library(msgspec.Struct):
     """Those that had been set, since the module before, by the time that it was imported."""
 
 
-class ImportWatch:
+class ImportLog:
     """Notes each module that is imported from now on, with the variables that it could see."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class ImportWatch:
             changes, self._variables = dict(now.items() - self._variables.items()), now
         self._seen.setdefault(name, {}).update(changes)
 
-    def sorted_out(self, own_package: str) -> tuple[list[Library], list[str]]:
+    def libraries_and_sources(self, own_package: str) -> tuple[list[Library], list[str]]:
         """Return the libraries in the order of their import, and the user's own files."""
         libraries, sources, variables = [], [], dict[str, str]()
         for name, changes in self._seen.items():
@@ -76,7 +76,7 @@ def is_users_own(file: str) -> bool:
     return os.path.isabs(file) and not (is_installed or file.startswith(_LIBRARY_FOLDERS))
 
 
-def preload(libraries: list[Library]) -> bool:
+def preload(libraries: Sequence[Library]) -> bool:
     """Import the libraries, and say whether trials can still be forked from this process."""
     if any(library.name in _PATCHERS for library in libraries):
         return True
@@ -100,6 +100,17 @@ def preload(libraries: list[Library]) -> bool:
         if isinstance(file, str) and (is_users_own(file) or file != expected.get(name, file)):
             return False
     return threading.active_count() == 1 and _open_files() <= files_before
+
+
+def can_be_forked() -> bool:
+    """Say whether this process has no other thread, and no file through which forks would write."""
+    import fcntl
+
+    for descriptor, _ in _open_files():
+        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        if is_file and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+            return False
+    return threading.active_count() == 1
 
 
 def reseed() -> None:

@@ -1,19 +1,18 @@
 """What an agent is: something to open for a trial, send messages to, and close."""
 
-import os
 import re
+import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import msgspec
 from msgspec import UNSET
 
 from agency_eval.agents.outages import Outage
-from agency_eval.agents.process import Supervisor
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.suites.inputs import Input
+from agency_eval.worlds.launcher import Launcher
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
 
@@ -38,21 +37,13 @@ class TrialUnfinished(UnfinishedError):
 
 
 class Surroundings(msgspec.Struct, kw_only=True):
-    """Where one trial runs. An agent that needs no process gets no folders or supervisor."""
+    """Where one trial runs. An agent that needs no process gets no launcher."""
 
     trial_id: str
     timeout: float
     """The seconds that the agent has for each turn."""
-    workdir: str = ""
-    project_copy: str | None = None
-    """A folder that holds the project's files under their absolute paths."""
-    scratch: Path = Path()
-    """A folder for our own files, away from the working directory."""
-    supervisor: Supervisor | None = None
-
-    def locate(self, path: str) -> str:
-        """Return the trial's own copy of a file or folder, or `path` if it has none."""
-        return located(path, self.project_copy)
+    launcher: Launcher | None = None
+    """Starts processes in the trial's world."""
 
 
 class NextTurn(msgspec.Struct):
@@ -104,16 +95,24 @@ class Agent(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     """Holds the agent's own files, if it has any here."""
     start_folder: str = ""
     """Where the user ran the command, and so what relative paths mean."""
-    off_limits: frozenset[str] = frozenset()
-    """Files of another version of it, which it must not load."""
+    input_params: tuple[tuple[str, ...], ...] = ((),)
+    """Each set of names that some input adds to `params`."""
 
     def entry_file(self) -> str | None:
         """Return the real path of the file that it starts from, if that is known."""
         return None
 
-    def program(self) -> str | None:
-        """Return the program that runs it, if that is not this Python."""
-        return None
+    def program(self) -> str:
+        """Return the program that runs it."""
+        return sys.executable
+
+    def is_forked(self) -> bool:
+        """Say whether its trials are forks of one Python, whose hash seed they then have."""
+        return False
+
+    def unshared(self) -> "Agent":
+        """Return the agent for a world in which each trial must start a program of its own."""
+        return self
 
     def check_input(self, item: Input) -> None:
         """Raise InputError if this input can't be given to the agent."""
@@ -132,19 +131,10 @@ class Prepared(msgspec.Struct):
 
     sources: list[str] = []
     """Files of the user's own that it loaded, wherever they are."""
-    restart_as: Agent | None = None
-    """Set if the process is now unfit to start trials from, and a new one must use this."""
-
-
-def located(path: str, project_copy: str | None) -> str:
-    """Return the copy of the absolute `path` within `project_copy`, or `path` if it has none."""
-    if project_copy is None or path.startswith(project_copy):
-        return path
-    # The last part is not resolved, as a virtual environment's Python is a link out of it.
-    folder, name = os.path.split(path) if os.path.isfile(path) else (path, "")
-    copy = os.path.realpath(project_copy + os.path.realpath(folder))
-    copy = os.path.join(copy, name) if name else copy
-    return copy if os.path.exists(copy) else path
+    agent: Agent | None = None
+    """The agent for any further process to get ready, which needs to find out less."""
+    is_fit: bool = True
+    """False if trials can't be started from this process, so that a new one must be."""
 
 
 def filled(template: str, values: Mapping[str, Any]) -> str:
@@ -168,12 +158,4 @@ def require_used(params: Mapping[str, Any], template: str, flag: str) -> None:
 def timed_out(seconds: float) -> AgentTimedOut:
     return AgentTimedOut(
         f"timed out after {seconds:g} s\nRaise --timeout, or the input's `timeoutSec`."
-    )
-
-
-def trespass(path: str) -> str:
-    """Word the loading of a file that is off limits."""
-    return (
-        f"it loaded today's {path}, which is not the revision's. Have the agent find its files "
-        "from `__file__`, the current folder or PYTHONPATH, and not by an absolute path."
     )

@@ -15,7 +15,8 @@ from agency_eval.engine.versions import Versions, simulated_user
 from agency_eval.models.budget import Budget
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.options import ExecutionOptions, Invocation
-from agency_eval.runs.plan import new_plan, resumed_plan
+from agency_eval.runs.plan import new_plan
+from agency_eval.runs.resuming import resumed_plan
 
 
 @dataclass(frozen=True, kw_only=True)

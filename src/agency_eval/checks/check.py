@@ -47,7 +47,7 @@ class InterruptPattern(_Strict):
 
 
 class Command(_Strict):
-    """A shell command to run in a copy of what the trial left, with `files` laid over it."""
+    """A shell command to run in the world that the trial left, with `files` laid over it."""
 
     run: _Text
     files: _Text | None = None
@@ -150,15 +150,18 @@ class MissingData(Exception):
 class LeftFiles(Protocol):
     """The working directory as a trial left it."""
 
-    workdir: Path
-    """What the run kept of it."""
-    command_results: Path
+    @property
+    def results_file(self) -> Path:
+        """The file that keeps what checks have found there."""
 
     def read(self, name: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""
 
-    def copy(self) -> AbstractContextManager[tuple[Path, dict[str, str]]]:
-        """Make a temporary copy, with the variables for a program that is to run in it."""
+    def folder(self) -> AbstractContextManager[Path]:
+        """Give a folder with all its files, which a function is free to change."""
+
+    def run(self, command: Command) -> str | None:
+        """Run a command there, and say how it failed, if it did. Raises MissingData."""
 
 
 class Subject(msgspec.Struct):

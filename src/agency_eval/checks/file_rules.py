@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
-from agency_eval.checks.check import FileText, LeftFiles, MissingData, Subject
-from agency_eval.checks.commands import KeptResult, keep_results, kept_results
+from agency_eval.checks.check import FileText, MissingData, Subject
+from agency_eval.checks.kept import KeptResult, kept_results
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import listed, one_line
@@ -20,13 +20,9 @@ def file_contains(wanted: FileText, subject: Subject) -> str | None:
     return kept.problem if kept else _missing_text(wanted, left.read(wanted.path))
 
 
-def settle_file_contains(wanted: FileText, left: LeftFiles) -> None:
-    """Keep the check's result with the run, so that no later edit of the project changes it."""
-    key, results = json_text.encode(wanted).decode(), kept_results(left)
-    if key not in results:
-        keep_results(
-            left, results | {key: KeptResult(None, _missing_text(wanted, left.read(wanted.path)))}
-        )
+def settle_file_contains(wanted: FileText, content: bytes | None) -> dict[str, KeptResult]:
+    """Return the result to keep with the run, so that no later edit of the project changes it."""
+    return {json_text.encode(wanted).decode(): KeptResult(problem=_missing_text(wanted, content))}
 
 
 def _missing_text(wanted: FileText, content: bytes | None) -> str | None:

@@ -2,55 +2,115 @@
 
 import contextlib
 import functools
+import hashlib
 import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any, Literal, SupportsFloat
+
+from msgspec import UNSET
 
 from agency_eval.checks.check import Metric, MissingData, Subject
+from agency_eval.checks.kept import KeptResult, kept_results, require_state
 from agency_eval.checks.scores import score_value
+from agency_eval.core import json_text
 from agency_eval.core.files import is_inside
+from agency_eval.core.folders import file_digest
 from agency_eval.core.messages import one_line
 from agency_eval.core.python_files import import_file, split_reference
 from agency_eval.core.secrets import without_secrets
 
 _LARGEST = 1e100  # So that sums of squares stay finite.
-_GIVEN: dict[str, Callable[[Subject], Any]] = {
-    "record": lambda subject: subject.transcript.record,
-    "input": lambda subject: subject.input,
-    "transcript": lambda subject: subject.transcript,
-    "workdir": lambda subject: subject.left_files().workdir,
-}
+_GIVEN = ("record", "input", "transcript", "workdir")
+
+Kind = Literal["check", "metric"]
 
 
 def python_check(function: str | Callable[..., Any], subject: Subject) -> str | None:
-    """Call a Python check. Only True passes, since None may be a forgotten return."""
-    try:
-        returned = _call(function, subject)
-    except AssertionError as error:
-        return one_line(str(error), 300) or "an assertion failed"
-    if returned is True:
-        return None
-    if returned is False or isinstance(returned, str):
-        return one_line(returned or "the function returned False", 300)
-    raise MissingData(
-        f"the function returned {type(returned).__name__}, not True, False or a reason"
-    )
+    """Make a Python check, unless it was made in the trial's world and has not changed since."""
+    return _result("check", function, subject).problem
 
 
 def metric_value(metric: Metric, subject: Subject) -> float:
-    """Call a metric. Raises MissingData unless it returns a finite number."""
+    """Work out a metric. Raises MissingData unless it returns a finite number."""
     if metric.python is None:
         return score_value(metric.name, subject)
+    return _result("metric", metric.python, subject).value or 0.0
+
+
+def call_function(kind: Kind, function: str | Callable[..., Any], subject: Subject) -> KeptResult:
+    """Call the function of a check or a metric, and say what came of it."""
     try:
-        returned = _call(metric.python, subject)
+        returned = _call(function, subject)
+    except MissingData as missing:
+        return KeptResult(missing=str(missing))
     except AssertionError as error:
-        raise MissingData(_raised(error)) from None
+        if kind == "metric":
+            return KeptResult(missing=_raised(error))
+        return KeptResult(problem=one_line(str(error), 300) or "an assertion failed")
+    return _as_metric(returned) if kind == "metric" else _as_check(returned)
+
+
+def takes_workdir(function: str | Callable[..., Any]) -> bool:
+    """Say whether a function asks for the files that the trial left."""
+    try:
+        loaded = load_function(function) if isinstance(function, str) else function
+    except ValueError:
+        return False
+    positional, named = _arguments(loaded)
+    return "workdir" in (*positional, *named)
+
+
+def function_key(kind: Kind, reference: str) -> str:
+    """Return the name under which a function's result is kept."""
+    return f"{kind} {reference}"
+
+
+def input_digest(item: Any) -> str:
+    """Digest what a function may read of its input, and a later suite may give otherwise."""
+    expected = None if item.expected is UNSET else item.expected
+    return hashlib.sha256(json_text.encode([expected, item.metadata, item.tags])).hexdigest()
+
+
+def _result(kind: Kind, function: str | Callable[..., Any], subject: Subject) -> KeptResult:
+    if (result := _kept(kind, function, subject)) is None:
+        if subject.input.teardown and takes_workdir(function):
+            require_state(subject)
+        result = call_function(kind, function, subject)
+    if result.missing is not None:
+        raise MissingData(result.missing)
+    return result
+
+
+def _kept(kind: Kind, function: object, subject: Subject) -> KeptResult | None:
+    if not isinstance(function, str) or (left := subject.find_files()) is None:
+        return None
+    kept = kept_results(left).get(function_key(kind, function))
+    if kept is None or kept.files_digest != input_digest(subject.input):
+        return None
+    folder = Path(split_reference(function)[0]).parent
+    for name, digest in kept.sources.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != digest:
+            return None
+    return kept
+
+
+def _as_check(returned: object) -> KeptResult:
+    """Only True passes, since None may be a forgotten return."""
+    if returned is True:
+        return KeptResult()
+    if returned is False or isinstance(returned, str):
+        return KeptResult(problem=one_line(returned or "the function returned False", 300))
+    kind = type(returned).__name__
+    return KeptResult(missing=f"the function returned {kind}, not True, False or a reason")
+
+
+def _as_metric(returned: object) -> KeptResult:
     with contextlib.suppress(TypeError, OverflowError):
         if isinstance(returned, SupportsFloat) and abs(number := float(returned)) < _LARGEST:
-            return number
-    raise MissingData(f"the function returned {one_line(repr(returned), 40)}, not a number")
+            return KeptResult(value=number)
+    return KeptResult(missing=f"the function returned {one_line(repr(returned), 40)}, not a number")
 
 
 def anchored(reference: str, folder: Path, default_name: str) -> str:
@@ -88,10 +148,12 @@ def _call(function: str | Callable[..., Any], subject: Subject) -> Any:
     try:
         loaded = load_function(function) if isinstance(function, str) else function
         positional, named = _arguments(loaded)
-        return loaded(
-            *(_GIVEN[name](subject) for name in positional),
-            **{name: _GIVEN[name](subject) for name in named},
-        )
+        transcript = subject.transcript
+        given = {"record": transcript.record, "input": subject.input, "transcript": transcript}
+        with contextlib.ExitStack() as stack:
+            if "workdir" in (*positional, *named):
+                given["workdir"] = stack.enter_context(subject.left_files().folder())
+            return loaded(*map(given.get, positional), **{name: given[name] for name in named})
     except (AssertionError, MissingData):
         raise
     except Exception as error:

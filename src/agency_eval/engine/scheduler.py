@@ -85,7 +85,6 @@ class Scheduler:
         versions = self._job.versions
         assert versions
         if (input_id, number) in versions.runners[version].finished:
-            await versions.complete(version, input_id, number)
             return
         outages = versions.outages[version]
         starts = 0

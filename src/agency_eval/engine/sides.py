@@ -15,9 +15,10 @@ from agency_eval.core.secrets import KEY_MARK
 from agency_eval.runs import layout
 from agency_eval.runs.layout import Config, Pairing
 from agency_eval.runs.options import ExecutionOptions, Invocation
-from agency_eval.runs.plan import Plan, new_plan, new_run_id, resumed_plan, without_keys
-from agency_eval.runs.reading import Run, find_run
-from agency_eval.runs.reusing import require_same_version
+from agency_eval.runs.plan import Plan, new_plan, new_run_id, without_keys
+from agency_eval.runs.reading import Run
+from agency_eval.runs.resuming import resumed_plan
+from agency_eval.runs.reusing import find_reusable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class BaselineOptions(Options):
         NO_PAIRS, "A parameter that A has in place of B's.", flag="--baseline-param"
     )
     reuse: StrPath | None = path_option(
-        None, "Take A's first trials from this earlier run of it.", "RUN"
+        None, "Take A's first trials from this earlier run of it. `last` finds the newest.", "RUN"
     )
 
 
@@ -99,9 +100,9 @@ def plan_sides(
     # A kill may have come between the making of the two.
     if options.resumes and os.path.exists(os.path.join(runs_dir, f"{run_id}-a")):
         # Without the revision's name, A keeps the commit that it stored.
-        a = resumed_plan(replace(for_a, revision=None), runs_dir, f"{run_id}-a")
+        a = resumed_plan(replace(for_a, revision=None), runs_dir, f"{run_id}-a", b)
     else:
-        a = new_plan(for_a, runs_dir, f"{run_id}-a")
+        a = new_plan(for_a, runs_dir, f"{run_id}-a", b)
     return a, b
 
 
@@ -127,6 +128,4 @@ def run_to_reuse(baseline: Baseline, a: Plan) -> Run | None:
     """Return the run of `--reuse`, which must be of the same version as A."""
     if not baseline.reuse or a.is_resumed:
         return None
-    earlier = Run(find_run(baseline.reuse, a.root.parent))
-    require_same_version(earlier, a)
-    return earlier
+    return find_reusable(baseline.reuse, a)

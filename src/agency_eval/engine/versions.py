@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
@@ -62,9 +63,7 @@ class Versions:
             if self._user:
                 await stack.enter_async_context(self._user.session)
             for runner in (today, *others):
-                runner.take_snapshot(stack)
-            for runner in others:
-                runner.checked_in = today.snapshot  # The suite is today's, and so is what it runs.
+                runner.lay_out(stack)
             await self._start_agents()
             if pairing := today.plan.config.pairing:
                 pairing.notes = list(_notes(self.runners[0].plan, today.plan))
@@ -76,19 +75,18 @@ class Versions:
                 await stack.enter_async_context(writing)
                 if self._retry_failed:
                     _clear_failed_follow_ups(runner)
+            if way := today.describe_world():
+                notice(way)
             costs = [trial.cost_usd or 0 for trial in self.paid_trials()]
             await stack.enter_async_context(keeping_account(today.plan.root, self.budget, costs))
             with self._advising_to_resume():
                 yield
+                for runner in self.runners:
+                    await runner.require_unedited()
 
     async def run_trial(self, version: int, input_id: str, number: int) -> Trial:
         """Start one trial of one version."""
         return await self.runners[version].run_trial(self.inputs[input_id], number)
-
-    async def complete(self, version: int, input_id: str, number: int) -> None:
-        """Do what may be left of a trial that was finished earlier."""
-        async with self.places.taken():
-            await self.run_trial(version, input_id, number)
 
     def paid_trials(self) -> Iterator[Trial]:
         """Yield every finished trial but those that were reused."""
@@ -169,15 +167,22 @@ def simulated_user(model: str | Model | None, settings: Settings, budget: Budget
 def _notes(a: Plan, b: Plan) -> Iterator[str]:
     """Yield what the user should know of how a baseline differs from today's version."""
     revision = a.revision
-    if revision and (changed := revision.changed_dependencies()):
+    if revision and not a.asked.setup and (changed := revision.changed_dependencies()):
         yield (
             f"The dependencies may differ between the revisions ({listed(changed, 5)}), and "
-            "both sides use today's."
+            "both sides use today's. To install each side's own, pass --setup."
         )
-    if revision and revision.untracked:
-        yield f"A lacks the files that git doesn't track: {listed(revision.untracked, 5)}."
+    if revision and (untracked := revision.untracked()):
+        yield f"A lacks the files that git doesn't track: {listed(untracked, 5)}."
+    if revision and revision.built and not a.asked.setup:
+        built = sorted(map(os.path.relpath, revision.built))
+        yield (
+            f"A lacks the code that git ignores: {listed(built, 5)}. If the agent uses it, pass "
+            "--setup or --harness."
+        )
     is_same_agent = replace(a.asked, revision=None) == b.asked
-    if is_same_agent and not (revision and revision.differences):
+    are_files_same = not (a.world and b.world) or a.world.fingerprint == b.world.fingerprint
+    if is_same_agent and are_files_same:
         yield "A and B are the same in every way, so this measures the noise."
 
 

@@ -25,9 +25,10 @@ TURNS, CALLS, FILES = "earlier turns", "tool calls with their results", "changed
 LOGS = "the logs in the file"
 _SHARED_CONTEXT = 1000
 _FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
-_PROJECT_COPY = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+/[\w-]+/project")
+_PROJECT_COPY = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+(/[\w-]+){{1,2}}/project")
 _OWN_FOLDER = re.compile(
-    rf"{_FOLDER}({SCRATCH_PREFIX}\w+/[\w-]+/input/files|/inputs/[\w.-]+/(trials/\d+/)?workdir)"
+    rf"{_FOLDER}({SCRATCH_PREFIX}\w+(/[\w-]+){{0,2}}/input/files"
+    r"|/inputs/[\w.-]+/(trials/\d+/)?workdir)"
 )
 
 

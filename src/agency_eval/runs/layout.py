@@ -13,6 +13,7 @@ CONFIG = "config.json"
 SUMMARY = "summary.json"
 OUTAGES = "outages.json"
 BUDGET = "budget.json"
+FINGERPRINT = "fingerprint.json"
 INPUTS = "inputs"
 
 # Within an input's folder.

@@ -1,66 +1,80 @@
-"""The working directory as a trial left it, put together again from what its run kept."""
+"""The working directory as a trial left it, put together again from what its run kept.
+
+Checks are made in the trial's own world as it ends. This is for those that come later.
+"""
 
 import contextlib
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
-from agency_eval.checks.check import MissingData
+from agency_eval.checks.check import Command, MissingData
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside
-from agency_eval.core.folders import lay_over, remove_tree
 from agency_eval.records.record import Change
 
 
 class KeptFiles(msgspec.Struct):
     """What a run kept of one trial's working directory."""
 
-    workdir: Path
-    command_results: Path
+    workdir: Path | None
+    """None for an agent at a URL, of which only the results of checks are kept."""
+    results_file: Path
     changes: Mapping[str, Change]
     project_folder: str | None
-    """The folder that `changes` apply to. None if `workdir` holds every file."""
-    snapshot: Path | None = None
-    """The project as the run saw it. Without one, today's project stands in."""
+    """The folder of today's project that `changes` apply to. None if `workdir` holds every file."""
 
     def read(self, name: str) -> bytes | None:
-        """Return a file's content, or None if the trial left no such file."""
-        name, folder = os.path.normpath(name), self.workdir
-        if self.project_folder and name not in self.changes:
-            folder = Path(f"{self.snapshot or ''}{self.project_folder}")
+        name, folder = os.path.normpath(name), self._kept()
+        is_kept = name in self.changes or os.path.lexists(folder / name)
+        if self.project_folder and not is_kept:
+            folder = Path(self.project_folder)
         path = folder / name
         return path.read_bytes() if path.is_file() and is_inside(path, folder) else None
 
     @contextlib.contextmanager
-    def copy(self) -> Iterator[tuple[Path, dict[str, str]]]:
-        """Yield a temporary copy, and the variables for a program that is to run in it."""
-        from agency_eval.agents.environment import variables_within
-        from agency_eval.runs.scratch import scratch_folder
+    def folder(self) -> Iterator[Path]:
+        from agency_eval.worlds.rebuilding import rebuilt_folder
 
-        with scratch_folder() as scratch:
-            root = folder = scratch / "project"
-            try:
-                if self.project_folder:
-                    folder = self._copy_project(root)
-                folder.mkdir(parents=True, exist_ok=True)
-                lay_over(self.workdir, folder, follow_links=False)
-            except (OSError, InputError) as error:
-                raise MissingData(f"its files can't be copied: {error}") from None
-            yield folder, variables_within(str(root))
+        with contextlib.ExitStack() as stack:
+            with _as_missing_data():
+                rebuilt = rebuilt_folder(str(self._kept()), self.project_folder, self._deleted())
+                folder = stack.enter_context(rebuilt)
+            yield Path(folder)
 
-    def _copy_project(self, root: Path) -> Path:
-        from agency_eval.runs.project import Survey
+    def run(self, command: Command) -> str | None:
+        from agency_eval.worlds.launcher import NOT_FOUND
+        from agency_eval.worlds.rebuilding import run_in_rebuilt_world
 
-        assert self.project_folder
-        if self.snapshot:
-            shutil.copytree(self.snapshot, root, symlinks=True)
-        else:
-            Survey([], []).project([self.project_folder], None, "").copy_to(root)
-        folder = Path(f"{root}{self.project_folder}")
-        for path in (folder / name for name in self.changes):
-            if is_inside(path.parent, folder) and path.name != os.pardir:
-                remove_tree(path)
-        return folder
+        with _as_missing_data():
+            finished = run_in_rebuilt_world(
+                str(self._kept()),
+                self.project_folder,
+                self._deleted(),
+                command=command.run,
+                hidden_tests=command.files,
+                timeout=command.timeout_sec,
+            )
+        if finished.exit_code == NOT_FOUND:
+            raise MissingData(finished.problem)
+        return finished.problem
+
+    def _kept(self) -> Path:
+        if self.workdir is None:
+            raise MissingData("its working directory was not kept")
+        return self.workdir.absolute()
+
+    def _deleted(self) -> list[str]:
+        """List the deleted files. A run may come from anywhere, so none may lead elsewhere."""
+        names = (name for name, change in self.changes.items() if change == "deleted")
+        return [name for name in names if {"", ".", ".."}.isdisjoint(name.split("/"))]
+
+
+@contextlib.contextmanager
+def _as_missing_data() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, InputError) as error:
+        raise MissingData(f"its files can't be put together again: {error}") from None

@@ -1,6 +1,5 @@
 """The options that say what a run is, and where and how it is made."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,13 @@ from agency_eval.core.options import Heading, Options, option, path_option
 from agency_eval.models.protocol import Model
 from agency_eval.runs import layout
 from agency_eval.suites.options import ColumnOptions, SuiteOptions
+from agency_eval.worlds.options import WorldOptions
 
 DEFAULT_TIMEOUT = 60
 
 
 @dataclass(frozen=True, kw_only=True)
-class Invocation(SuiteOptions, AgentOptions):
+class Invocation(WorldOptions, SuiteOptions, AgentOptions):
     """The options that say what a run is. They are stored, so `--resume` needs only the id."""
 
     heading = Heading.RUNNING
@@ -32,15 +32,6 @@ class Invocation(SuiteOptions, AgentOptions):
         metavar="PROVIDER:MODEL",
         default_text="the judge",
         checked_as=Any,
-    )
-    link: Sequence[str] = option(
-        (),
-        "Share this file or folder of the project with the trials, and don't copy it.",
-        metavar="PATH",
-        heading=Heading.WORLD,
-    )
-    cwd: StrPath | None = path_option(
-        None, "Let all trials work in this folder, and not in a copy.", "DIR", heading=Heading.WORLD
     )
 
 

@@ -13,25 +13,30 @@ import msgspec
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.agents.protocol import TrialUnfinished
 from agency_eval.agents.simulated_user import SimulatedUser
-from agency_eval.checks.applying import apply_check
-from agency_eval.checks.check import Check, Subject
-from agency_eval.checks.file_rules import settle_file_contains
+from agency_eval.checks.check import Command
+from agency_eval.checks.python import Kind, takes_workdir
 from agency_eval.core import json_text
-from agency_eval.core.errors import InputError
+from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_atomic, write_json
+from agency_eval.core.folders import folder_digest
+from agency_eval.core.messages import listed, notice
 from agency_eval.runs import layout
-from agency_eval.runs.baseline import as_of_revision
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
-from agency_eval.runs.execution.messages import TrialSpec
+from agency_eval.runs.execution.messages import HiddenTests, TrialSpec
+from agency_eval.runs.execution.pool import PoolPlan
+from agency_eval.runs.execution.seeds import trial_seed
+from agency_eval.runs.laid_out import LaidOut
 from agency_eval.runs.layout import RunSummary
 from agency_eval.runs.options import DEFAULT_TIMEOUT
 from agency_eval.runs.plan import Plan
+from agency_eval.runs.provenance import outside_sources
 from agency_eval.runs.reading import Run
 from agency_eval.runs.reusing import copy_trials
-from agency_eval.runs.scratch import SNAPSHOT, locked, scratch_folder
 from agency_eval.runs.trial import Trial, TrialKey
-from agency_eval.runs.writing import staged_run, write_summary
+from agency_eval.runs.writing import clear_trial, staged_run, write_summary
 from agency_eval.suites.inputs import FolderNames, Input
+from agency_eval.worlds.isolation import describe_isolation
+from agency_eval.worlds.scratch import locked
 
 
 class Runner:
@@ -50,27 +55,36 @@ class Runner:
         self.executor = _executor(plan, parallel, cluster)
         self.folders = FolderNames(item.id for item in plan.config.inputs).by_id
         self.finished: dict[TrialKey, Trial] = {}
-        self.snapshot: Path | None = None
-        self.checked_in: Path | None = None
-        """The snapshot in which commands check the trials, if it is not their own."""
+        self._is_on_cluster = cluster is not None
+        self._laid_out: LaidOut | None = None
+        self._since_last_look: list[TrialKey] = []
+        self._large_writes = 0
+        self._hidden_tests = functools.cache(_hidden_tests)
         self.summary: RunSummary
 
-    def take_snapshot(self, stack: contextlib.AsyncExitStack) -> None:
-        """Copy the project, so that no later edit reaches a trial. `stack` clears it away."""
-        plan = self.plan
-        if plan.is_resumed:
+    def lay_out(self, stack: contextlib.AsyncExitStack) -> None:
+        """Fix the version's files, so that no later edit reaches a trial. `stack` clears up."""
+        if self.plan.is_resumed:
             self._lock(stack)
-        self._scratch = stack.enter_context(scratch_folder())
+        if self.plan.world:
+            self._laid_out = LaidOut(self.plan, stack, on_cluster=self._is_on_cluster)
         stack.push_async_callback(self.executor.close)
-        if plan.project is not None:
-            self.snapshot = self._scratch / SNAPSHOT
-            plan.project.copy_to(self.snapshot)
-            if plan.revision:
-                plan.agent = as_of_revision(plan.agent, plan.revision, self.snapshot)
+
+    def describe_world(self) -> str | None:
+        """Name the way in which its trials are isolated, if they are."""
+        return describe_isolation(self._laid_out.version.isolation) if self._laid_out else None
 
     async def start_agent(self) -> None:
-        """Get the agent ready. Raises InputError if it can't be run."""
-        self._sources = await self.executor.start(self._scratch, self.snapshot)
+        """Run any set-up, and get the agent ready. Raises InputError if it can't be run."""
+        plan = self.plan
+        pool = PoolPlan(
+            agent=plan.agent,
+            version=self._laid_out.version if self._laid_out else None,
+            workdir=plan.workdir,
+            setup=plan.asked.setup,
+            serve=plan.asked.serve,
+        )
+        self._sources = await self.executor.start(pool)
 
     @contextlib.asynccontextmanager
     async def writing(
@@ -83,13 +97,18 @@ class Runner:
         """Make or reopen the run, with any trials of `reuse`, and write its summary at the end."""
         plan, config = self.plan, self.plan.config
         config.provenance["parallel"] = list(dict.fromkeys(self._parallel))
+        if self._laid_out:
+            config.provenance["isolation"] = self._laid_out.version.isolation
         if plan.is_resumed:
             write_json(plan.root / layout.CONFIG, config)
         else:
-            config.provenance["agent"] |= plan.watch.describe(self._sources)
+            roots = plan.world.source.project.roots if plan.world else []
+            config.provenance["agent"]["closure"] = outside_sources(self._sources, roots)
             with staged_run(plan.root, ignore_in_git=True) as staging:
                 config.reused = copy_trials(reuse, plan, staging) if reuse else []
                 write_json(staging / layout.CONFIG, config)
+                if plan.world:
+                    write_json(staging / layout.FINGERPRINT, plan.world.fingerprint, compact=True)
             self._lock(stack)
         if plan.is_resumed or reuse:
             self.finished = _finished(Run(plan.root), retry_failed)
@@ -104,16 +123,35 @@ class Runner:
 
     async def run_trial(self, item: Input, number: int) -> Trial:
         """Start one trial, unless it is finished. One that can't be finished is `missing`."""
-        if (item.id, number) not in self.finished:
-            trial = await self._start(item, number)
-            if trial.status == "missing":
-                self._note_outages(item, trial)
-                return trial
-            self.finished[item.id, number] = trial
-        # Also for an earlier trial, as a kill may have come between it and these checks.
-        if checks := [check for check in item.checks if check.command or check.file_contains]:
-            await asyncio.to_thread(self._check_files, item, number, checks)
-        return self.finished[item.id, number]
+        key = item.id, number
+        if key in self.finished:
+            return self.finished[key]
+        trial = await self._start(item, number)
+        if trial.status == "missing":
+            self._note_outages(item, trial)
+            return trial
+        self.finished[key] = trial
+        self._since_last_look.append(key)
+        self._note_large_write(trial)
+        if self._laid_out and self._laid_out.is_time_to_look():
+            await self.require_unedited()
+        return trial
+
+    async def require_unedited(self) -> None:
+        """Stop if a file that trials read in place was edited, and drop those that may have."""
+        if self._laid_out is None:
+            return
+        count = len(self._since_last_look)
+        if not (edited := await asyncio.to_thread(self._laid_out.edited)):
+            del self._since_last_look[:count]
+            return
+        for input_id, number in self._since_last_look:
+            clear_trial(self.plan.root / layout.INPUTS / self.folders[input_id], number)
+            self.finished.pop((input_id, number), None)
+        raise UnfinishedError(
+            f"{listed([os.path.relpath(path) for path in edited])} changed while trials ran, and "
+            "in a project this large they read it in place. Undo the change."
+        )
 
     async def _start(self, item: Input, number: int) -> Trial:
         async def ask_user(messages: list[dict[str, Any]]) -> UserMessage:
@@ -123,7 +161,7 @@ class Runner:
         try:
             if item.user and self._user and self._user.session.stopped:
                 raise TrialUnfinished(f"the simulated user failed: {self._user.session.stopped}")
-            return await self.executor.run(self._spec(item, number), ask_user)
+            return await self.executor.run(await self._spec(item, number), ask_user)
         except TrialUnfinished as error:
             return Trial("missing", error=str(error), number=number)
 
@@ -140,35 +178,32 @@ class Runner:
         """The run as it was stored when this was first asked for."""
         return Run(self.plan.root)
 
-    def _check_files(self, item: Input, number: int, checks: list[Check]) -> None:
-        """Make the checks that need its files now, while the project is as the trial saw it."""
-        self.run.reopen(item, self.folders[item.id])
-        trial = self.run.trial(item.id, number)
-        if trial.status == "ok" and trial.transcript:
-            subject = Subject(
-                trial.transcript,
-                item,
-                lambda: trial.left_files(self.checked_in or self.snapshot),
-                True,
+    def _note_large_write(self, trial: Trial) -> None:
+        self._large_writes += trial.large_write is not None
+        if trial.large_write and self._large_writes == 2:
+            notice(
+                f"Trials keep writing much outside the project, such as {trial.large_write}, and "
+                "each starts without it. Fetch it once with --setup, or share it with --link."
             )
-            for check in checks:
-                if check.command:
-                    apply_check(check, subject)
-                elif check.file_contains and (left := trial.left_files(self.snapshot)):
-                    settle_file_contains(check.file_contains, left)
 
-    def _spec(self, item: Input, number: int) -> TrialSpec:
+    async def _spec(self, item: Input, number: int) -> TrialSpec:
         plan = self.plan
-        # Files with no digest are a folder of the project's, which is copied already.
-        is_in_project = item.files and not item.files_digest
-        return TrialSpec(
+        commands = [check.command for check in item.checks if isinstance(check.command, Command)]
+        spec = TrialSpec(
             input_folder=os.path.abspath(plan.root / layout.INPUTS / self.folders[item.id]),
             input=item,
             number=number,
             timeout=item.timeout_sec or plan.asked.timeout or DEFAULT_TIMEOUT,
-            workdir=item.files if is_in_project else plan.workdir,
-            files=None if is_in_project else item.files,
+            workdir=plan.workdir,
+            variables=trial_seed(item.id, number),
+            hidden_tests={c.files: self._hidden_tests(c.files) for c in commands if c.files},
+            functions=_functions_that_need_a_world(item),
         )
+        if item.files_digest and self._laid_out:
+            spec.files, spec.replaced_data = await asyncio.to_thread(self._laid_out.files_of, item)
+        elif item.files:  # Files with no digest are a folder of the project's.
+            spec.workdir = item.files
+        return spec
 
     def _lock(self, stack: contextlib.AsyncExitStack) -> None:
         try:
@@ -179,16 +214,34 @@ class Runner:
             ) from None
 
 
+def _hidden_tests(folder: str) -> HiddenTests:
+    return HiddenTests(os.path.abspath(folder), folder_digest(Path(folder)))
+
+
+def _functions_that_need_a_world(item: Input) -> list[tuple[Kind, str]]:
+    """List the Python checks and metrics that look at files, or at what a set-up made."""
+    functions: list[tuple[Kind, str]] = [
+        ("check", check.python) for check in item.checks if isinstance(check.python, str)
+    ]
+    functions += [("metric", metric.python) for metric in item.metrics if metric.python]
+    has_state = bool(item.setup or item.teardown)
+    return [(kind, name) for kind, name in functions if has_state or takes_workdir(name)]
+
+
 def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor:
     if cluster is None:
-        return LocalExecutor(plan, parallel or 1)
+        return LocalExecutor(parallel or 1)
+    if plan.asked.cwd:
+        raise InputError(
+            "--cwd can't be used with --cluster, whose workers share no folder. Use `files`."
+        )
     try:
         from agency_eval.runs.cluster.executor import ClusterExecutor
     except ImportError:
         raise InputError(
             "--cluster needs Dask. Run `pip install '.[cluster]'` in a clone of agency-eval."
         ) from None
-    return ClusterExecutor(cluster, plan, parallel)
+    return ClusterExecutor(cluster, parallel)
 
 
 def _finished(run: Run, retry_failed: bool) -> dict[TrialKey, Trial]:

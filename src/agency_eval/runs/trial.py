@@ -43,6 +43,8 @@ class Trial(msgspec.Struct, tag=True):
     """Set if it worked in a copy of this folder, so that `workdir` has only what it changed."""
     outages: tuple[Outage, ...] = ()
     """Those that it met. It was started again after each, and is missing if none was got past."""
+    large_write: str | None = None
+    """As it ends, the largest file that it wrote outside the project, if it wrote much there."""
 
     # Set by `summed_up`.
     failure: Literal["crash", "timeout", "no response"] | None = None
@@ -78,14 +80,16 @@ class Trial(msgspec.Struct, tag=True):
                 trial.cost_usd = metrics["costUsdTotal"]
         return trial
 
-    def left_files(self, snapshot: Path | None = None) -> KeptFiles | None:
-        """Return the files that it left, or None if they were not kept."""
-        if not (self.workdir and self.transcript and self.path and os.path.isdir(self.workdir)):
+    def left_files(self) -> KeptFiles | None:
+        """Return the files that it left and the results of its checks, if either were kept."""
+        if not (self.transcript and self.path):
             return None
-        changes = self.transcript.record.changed_files
         results = Path(self.path).with_name(layout.COMMANDS)
+        if not (self.workdir and os.path.isdir(self.workdir)):
+            return KeptFiles(None, results, {}, None) if results.exists() else None
+        changes = self.transcript.record.changed_files
         project = None if changes is msgspec.UNSET else self.project_folder
-        return KeptFiles(Path(self.workdir), results, changes or {}, project, snapshot)
+        return KeptFiles(Path(self.workdir), results, changes or {}, project)
 
     def _has_timed_out(self) -> bool:
         errors = self.transcript.record.errors if self.transcript else []
@@ -94,6 +98,9 @@ class Trial(msgspec.Struct, tag=True):
     def _lacks_response(self, item: Input) -> bool:
         """Say whether it finished without a response that it owed, and so counts as failed."""
         if self.status != "ok" or not self.transcript or self.transcript.record.eval_outputs:
+            return False
+        reported = self.transcript.record.reported
+        if reported and reported.scores:  # Its source has scored it, so it owes no words.
             return False
         return item.needs_response and not self._has_changed_files(item)
 

@@ -27,6 +27,13 @@ class UserRole(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     max_turns: Annotated[int, Meta(ge=1, le=1000, description="The most that they say.")] = 10
 
 
+class ShellStep(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """A shell command to run in the trial's world, before the agent or after the checks."""
+
+    run: Annotated[str, Meta(min_length=1)]
+    timeout_sec: Annotated[float, Meta(gt=0, le=1e7)] = 300
+
+
 class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     """One task of a suite, as it is loaded and as a run's `input.json` stores it."""
 
@@ -43,6 +50,10 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     tags: list[str] = []
     turns: list[str] = []
     user: UserRole | None = None
+    params: dict[str, Any] = {}
+    setup: list[ShellStep] = []
+    """The suite's step, and then its own."""
+    teardown: list[ShellStep] = []
     is_open_ended: bool = False
     """Set for an imported chat with an id, whose user may say something else in each trial."""
 
@@ -54,6 +65,11 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     def script(self) -> Any:
         """All that the input settles of what the agent is told: its task, turns and user."""
         return None if self.is_open_ended else script_of(self.task, self.turns, self.user)
+
+    @property
+    def conditions(self) -> list[Any]:
+        """What else shapes a trial, though the agent is not told it: its parameters and set-up."""
+        return [self.params, [step.run for step in self.setup]] if self.params or self.setup else []
 
     @property
     def needs_response(self) -> bool:
@@ -86,12 +102,14 @@ def current_id(item: Input) -> str:
 def same_task(one: Input, other: Input) -> bool:
     """Say whether two inputs have the same task and files, as far as can be told.
 
-    An import may lack the task, and Agency stores no digest of files.
+    An import may lack the task or its conditions, and Agency stores no digest of files.
     """
     first, second = one.script, other.script
     if first is None or second is None:
         return True
     if first != second and as_meant(first) != as_meant(second):
+        return False
+    if one.conditions and other.conditions and one.conditions != other.conditions:
         return False
     if one.files_digest and other.files_digest:
         return one.files_digest == other.files_digest

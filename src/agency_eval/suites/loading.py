@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,9 +17,9 @@ from agency_eval.core.files import StrPath, is_inside
 from agency_eval.core.folders import folder_digest, holds_runs
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.suites.forms import Entry, read_entries
-from agency_eval.suites.inputs import DerivedIds, Input, UserRole
+from agency_eval.suites.inputs import DerivedIds, Input, ShellStep, UserRole
 from agency_eval.suites.replaying import inputs_of_run
-from agency_eval.suites.rows import RowReader
+from agency_eval.suites.rows import STEPS, RowReader
 
 _GIT_SOURCE = re.compile(r"\w+://|git@|github:|.*\.git(//|\?|#|$)")
 _Task = str | dict[str, Any] | list[dict[str, Any]] | None
@@ -42,17 +42,24 @@ class SuiteInput(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     timeout_sec: Annotated[float, Meta(gt=0, le=1e7)] | None = None
     metadata: dict[str, Any] | None = None
     checks: list[Check] | None = None
+    params: Annotated[
+        dict[str, Any] | None, Meta(description="Reach the agent as --param does.")
+    ] = None
+    setup: ShellStep | None = None
+    teardown: ShellStep | None = None
     tags: Annotated[list[str] | str | None, Meta(description="Groups to find results for.")] = None
     category: Annotated[str | int | None, Meta(description="One more tag.")] = None
 
 
 class Suite(msgspec.Struct, forbid_unknown_fields=True):
-    """A suite for agency-eval. `goal` is the default for its inputs, and `checks` apply to all."""
+    """A suite for agency-eval. `goal` is the default for its inputs. The rest applies to all."""
 
     inputs: list[SuiteInput]
     goal: str | None = None
     checks: list[Check] = []
     metrics: list[Metric] = []
+    setup: ShellStep | None = None
+    teardown: ShellStep | None = None
     schema: str | None = msgspec.field(default=None, name="$schema")
 
 
@@ -84,13 +91,35 @@ def load_suite(
         raise InputError(f"{source}: git sources are not supported. Clone it and name the folder.")
     settings, entries = read_entries(Path(source), reader.headers)
     shared_checks = parse_checks(settings.pop("checks", []), str(source), _folder(source))
+    for name in STEPS:
+        if isinstance(settings.get(name), str):
+            raise InputError(
+                f"{source}: `{name}` is bare text, which is never run. Write {{run: COMMAND}}."
+            )
     shared = convert(settings | {"inputs": []}, Suite, str(source))
     metrics = parse_metrics(shared.metrics, str(source), _folder(source))
-    ids, digests = DerivedIds(), dict[Path, str]()
     inputs: list[Input] = []
+    for loaded in _load_inputs(source, entries, reader):
+        loaded.goal = loaded.goal or shared.goal or goal
+        loaded.checks = shared_checks + loaded.checks
+        loaded.metrics = metrics
+        loaded.setup = _steps(shared.setup) + loaded.setup
+        loaded.teardown += _steps(shared.teardown)
+        if _has_only_an_expected_answer(loaded):
+            loaded.goal = reader.default_goal(source)
+        inputs.append(loaded)
+    if not inputs:
+        raise InputError(f"{source}: the suite has no inputs. Add one with a task and a goal.")
+    return inputs
+
+
+def _load_inputs(source: StrPath, entries: Iterable[Entry], reader: RowReader) -> Iterator[Input]:
+    """Yield each entry's input, and refuse a repeated id or too many of them."""
+    ids = DerivedIds()
+    digests: dict[Path, str] = {}
     places: dict[str, str] = {}
     for entry in entries:
-        if len(inputs) == MAX_SUITE_INPUTS:
+        if len(places) == MAX_SUITE_INPUTS:
             raise InputError(f"{source}: more than {MAX_SUITE_INPUTS:,} inputs. Split the suite.")
         loaded = _load_input(entry, reader, ids, digests)
         if loaded.id in places:
@@ -99,15 +128,16 @@ def load_suite(
                 "Give each input its own."
             )
         places[loaded.id] = entry.place
-        loaded.goal = loaded.goal or shared.goal or goal
-        loaded.checks = shared_checks + loaded.checks
-        loaded.metrics = metrics
-        if not (loaded.goal or loaded.checks or metrics or loaded.expected in (UNSET, None, "")):
-            loaded.goal = reader.default_goal(source)
-        inputs.append(loaded)
-    if not inputs:
-        raise InputError(f"{source}: the suite has no inputs. Add one with a task and a goal.")
-    return inputs
+        yield loaded
+
+
+def _has_only_an_expected_answer(item: Input) -> bool:
+    is_measured = item.goal or item.checks or item.metrics
+    return not is_measured and item.expected not in (UNSET, None, "")
+
+
+def _steps(step: ShellStep | None) -> list[ShellStep]:
+    return [step] if step else []
 
 
 def _folder(source: StrPath) -> Path:
@@ -122,29 +152,40 @@ def _load_input(
         raise InputError(f"{place}: an input must be an object with a `task` and a `goal`.")
     fields = reader.own_keys(place, fields, is_cells=entry.is_cells)
     written = convert(fields | {"checks": None}, SuiteInput, place)
-    task = written.task
-    task = None if task == [] or (isinstance(task, str) and not task.strip()) else task
+    task = None if _is_blank(written.task) else written.task
     _check_conversation(task, written, place)
     files = _files_folder(written.files, entry) if written.files else None
-    # A folder that holds the suite is the project, which has a copy of its own and changes freely.
-    if files and files not in digests and not is_inside(entry.folder, files):
-        digests[files] = folder_digest(files)
     loaded = Input(
         id="" if written.id is None else str(written.id).strip(),
         task=task,
         turns=written.turns or [],
         user=written.user,
-        goal=written.goal if written.goal and written.goal.strip() else None,
+        goal=None if _is_blank(written.goal) else written.goal,
         expected=written.expected,
         files=str(files) if files else None,
-        files_digest=digests.get(files) if files else None,
+        files_digest=_files_digest(files, entry, digests) if files else None,
         timeout_sec=written.timeout_sec,
         metadata=written.metadata,
         checks=parse_checks(fields.get("checks") or [], place, entry.folder),
         tags=fields["tags"],
+        params=written.params or {},
+        setup=_steps(written.setup),
+        teardown=_steps(written.teardown),
     )
     loaded.id = loaded.id or ids.next(loaded.script, loaded.files_digest)
     return loaded
+
+
+def _is_blank(value: object) -> bool:
+    return value == [] or (isinstance(value, str) and not value.strip())
+
+
+def _files_digest(files: Path, entry: Entry, digests: dict[Path, str]) -> str | None:
+    """Digest an input's files, once for each folder."""
+    # A folder that holds the suite is the project, which has a copy of its own and changes freely.
+    if files not in digests and not is_inside(entry.folder, files):
+        digests[files] = folder_digest(files)
+    return digests.get(files)
 
 
 def _check_conversation(task: _Task, written: SuiteInput, place: str) -> None:
@@ -153,8 +194,11 @@ def _check_conversation(task: _Task, written: SuiteInput, place: str) -> None:
         raise InputError(f"{place}: has no `task`. Add what the agent is to be given.")
     if not all(turn.strip() for turn in written.turns or ()):
         raise InputError(f"{place}: one of its `turns` is empty. Fill it in, or remove it.")
-    if not isinstance(task, list):
-        return
+    if isinstance(task, list):
+        _check_messages(task, place, has_more_to_say=has_more_to_say)
+
+
+def _check_messages(task: list[dict[str, Any]], place: str, *, has_more_to_say: bool) -> None:
     for number, message in enumerate(task, 1):
         if message.get("role") not in _ROLES or not message.keys() & {"content", "tool_calls"}:
             raise InputError(

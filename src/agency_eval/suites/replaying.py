@@ -21,11 +21,22 @@ def inputs_of_run(run: Path) -> list[Input]:
     for item in inputs:
         if item.task is None and not item.is_conversation:
             raise InputError(f"{run}: the input {item.id} has no task. Import it with one.")
-        checks = [check for check in item.checks if not check.score_passed]
-        metrics = [metric for metric in item.metrics if metric.python]
-        item.checks = [c for c in checks if not (c.command or refusal_of_stored(c.python))]
-        item.metrics = [metric for metric in metrics if not refusal_of_stored(metric.python)]
-        if (checks, metrics) != (item.checks, item.metrics):
-            warn(f"{run}: its commands, and functions from outside the project, are left out.")
+        _drop_imported_scores(item)
+        if _drop_untrusted_code(item):
+            warn(f"{run}: its commands, set-ups and functions from elsewhere are left out.")
         item.is_open_ended = False
     return inputs
+
+
+def _drop_imported_scores(item: Input) -> None:
+    item.checks = [check for check in item.checks if not check.score_passed]
+    item.metrics = [metric for metric in item.metrics if metric.python]
+
+
+def _drop_untrusted_code(item: Input) -> bool:
+    """Remove the commands, and the functions from outside the project. Say if there were any."""
+    before = item.checks, item.metrics, item.setup, item.teardown
+    item.setup, item.teardown = [], []
+    item.checks = [c for c in item.checks if not (c.command or refusal_of_stored(c.python))]
+    item.metrics = [metric for metric in item.metrics if not refusal_of_stored(metric.python)]
+    return before != (item.checks, item.metrics, [], [])

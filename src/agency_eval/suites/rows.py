@@ -17,6 +17,7 @@ _NAMES = {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected",
 _NAMES["expected"] += " answer outputs"
 _NAMES["task"] += " messages"
 _PLAIN = ("files", "timeoutSec", "metadata", "checks", "turns", "user")
+STEPS = ("setup", "teardown")
 _MISSPELT = (
     "id",
     "task",
@@ -52,29 +53,24 @@ class RowReader:
         self._roles = Roles(_NAMES, named, lenient=lenient)
         self.headers = [*self._roles.headers, *_PLAIN, "__expected"]
         self._accepted: set[str] = set()
+        self._said_not_run: set[str] = set()
         self._has_supplied_a_goal = False
 
     def own_keys(self, place: str, row: dict[str, Any], *, is_cells: bool) -> dict[str, Any]:
         """Return the row as our own form has it. A field that has no role becomes metadata."""
         if not is_cells:
             _refuse_unsupported(place, row)
-        found, rest = dict(row), dict(row)
+        rest = dict(row)  # Each step takes from it the fields that it knows.
         checks, rubric = take_assertions(rest)
         fields = self._roles.take(place, rest)
-        for name in _PLAIN:
-            value = _parsed(place, name, rest.get(name)) if is_cells else rest.get(name)
-            is_theirs = (is_cells or "task" not in row) and name in _SHAPES
-            if name in rest and (not is_theirs or isinstance(value, _SHAPES[name])):
-                fields[name], _ = value, rest.pop(name)
-        fields = {
-            key: value for key, value in fields.items() if not (is_cells and value in ("", None))
-        }
-        self._check_others(place, rest, {*self._roles.taken_as, *found})
+        fields |= _take_plain(place, rest, is_cells=is_cells, has_task="task" in row)
+        fields |= self._take_steps_and_params(place, rest, is_cells=is_cells)
+        if is_cells:
+            fields = _without_empty(fields)
+        self._check_others(place, rest, {*self._roles.taken_as, *row})
         if "task" not in self._roles.taken_as and not fields.keys() & _SHAPES.keys():
-            raise missing_column(place, "task", "task", found)
-        others = {name: value for name, value in rest.items() if value not in ("", None)}
-        if others and isinstance(fields.get("metadata") or {}, dict):
-            fields["metadata"] = others | (fields.get("metadata") or {})
+            raise missing_column(place, "task", "task", row)
+        _add_metadata(fields, _without_empty(rest))
         fields["tags"] = parse_tags(*fields.get("tags", ()))
         fields["goal"] = "\n".join(filter(None, [_text(fields.get("goal")), rubric])) or None
         if checks:
@@ -91,25 +87,72 @@ class RowReader:
             notice(f"{source}: where there is no goal or check, the goal is {_AGREE!r}")
         return _AGREE
 
+    def _take_steps_and_params(
+        self, place: str, rest: dict[str, Any], *, is_cells: bool
+    ) -> dict[str, Any]:
+        """Take those that have our shape. A data set may have fields of its own by these names."""
+        taken = {}
+        for name in rest.keys() & {*STEPS, "params"}:
+            value = json_text.structure_in(rest[name]) if is_cells else rest[name]
+            if isinstance(value, dict) and (name == "params" or "run" in value):
+                taken[name] = value
+                del rest[name]
+            elif name in STEPS and rest[name] and name not in self._said_not_run:
+                self._said_not_run.add(name)
+                warn(f"{place}: `{name}` is not run. To run a command, write {{run: COMMAND}}.")
+        return taken
+
     def _check_others(self, place: str, rest: dict[str, Any], present: set[str]) -> None:
         for name in rest.keys() - self._accepted:
             if name in Check.__struct_encode_fields__ and "task" in present and name not in _COMMON:
                 raise InputError(f"{place}: {name!r} is a check. Put it in a list under `checks`.")
-            key = column_key(name)
-            # `task_type` is a name of its own, and `tasks` is not.
-            absent = [
-                ours
-                for ours in _MISSPELT
-                if ours[0] == key[:1]
-                and ours not in present
-                and not (key.startswith(ours) and len(key) > len(ours) + 2)
-            ]
-            close = difflib.get_close_matches(key, absent, n=1, cutoff=0.75)
-            if close and name not in (*_NO_TYPOS, *_SHAPES):
-                raise InputError(f"{place}: unknown key {name!r}. Did you mean {close[0]!r}?")
+            if meant := _misspelt_key(name, present):
+                raise InputError(f"{place}: unknown key {name!r}. Did you mean {meant!r}?")
             if name in _OTHERS_CHECKS:
                 warn_of_other_checks(name)
             self._accepted.add(name)
+
+
+def _take_plain(
+    place: str, rest: dict[str, Any], *, is_cells: bool, has_task: bool
+) -> dict[str, Any]:
+    """Remove and return the fields that have only one name."""
+    taken = {}
+    for name in _PLAIN:
+        if name not in rest:
+            continue
+        value = _parsed(place, name, rest[name]) if is_cells else rest[name]
+        may_be_theirs = name in _SHAPES and (is_cells or not has_task)
+        if not may_be_theirs or isinstance(value, _SHAPES[name]):
+            taken[name] = value
+            del rest[name]
+    return taken
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in ("", None)}
+
+
+def _add_metadata(fields: dict[str, Any], others: dict[str, Any]) -> None:
+    own = fields.get("metadata") or {}
+    if others and isinstance(own, dict):
+        fields["metadata"] = others | own
+
+
+def _misspelt_key(name: str, present: set[str]) -> str | None:
+    """Return the key of ours that a row lacks and that `name` looks like a slip for."""
+    if name in (*_NO_TYPOS, *_SHAPES):
+        return None
+    key = column_key(name)
+    # `task_type` is a name of its own, and `tasks` is not.
+    absent = [
+        ours
+        for ours in _MISSPELT
+        if ours[0] == key[:1]
+        and ours not in present
+        and not (key.startswith(ours) and len(key) > len(ours) + 2)
+    ]
+    return next(iter(difflib.get_close_matches(key, absent, n=1, cutoff=0.75)), None)
 
 
 def warn_of_other_checks(name: str) -> None:
@@ -151,10 +194,17 @@ def _tidy_task(fields: dict[str, Any], *, is_cells: bool) -> None:
     if not are_messages(messages):
         fields["task"] = _text(task) if isinstance(task, int | float) else task
         return
-    if any(message.keys() & {"parts", "from"} or "role" not in message for message in messages):
-        said = (entry for entry in read_messages(messages) if isinstance(entry, Said))
-        messages = [{"role": entry.role, "content": entry.text} for entry in said]
+    messages = _with_role_and_content(messages)
     is_answered = len(messages) > 1 and messages[-1].get("role") == "assistant"
     if is_answered and messages[-1].get("content") and not fields.keys() & {"expected", *_SHAPES}:
-        messages, fields["expected"] = messages[:-1], messages[-1]["content"]
+        fields["expected"] = messages[-1]["content"]
+        messages = messages[:-1]
     fields["task"] = messages
+
+
+def _with_role_and_content(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rewrite messages of another shape, such as Gemini's or ShareGPT's."""
+    if all("role" in message and not message.keys() & {"parts", "from"} for message in messages):
+        return messages
+    said = (entry for entry in read_messages(messages) if isinstance(entry, Said))
+    return [{"role": entry.role, "content": entry.text} for entry in said]

@@ -17,16 +17,13 @@ from agency_eval.agents.protocol import TrialUnfinished
 from agency_eval.core import json_text
 from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
 from agency_eval.core.files import write_json
-from agency_eval.core.folders import all_files
 from agency_eval.core.messages import one_line
-from agency_eval.core.secrets import is_env_file
 from agency_eval.runs import layout
 from agency_eval.runs.cluster import remote
-from agency_eval.runs.cluster.bundles import is_key_file, may_travel, pack, unpack
+from agency_eval.runs.cluster.bundles import pack_folder, pack_version, unpack
 from agency_eval.runs.execution.executor import AskUserAsync
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
-from agency_eval.runs.execution.workspace import all_paths
-from agency_eval.runs.plan import Plan
+from agency_eval.runs.execution.pool import PoolPlan
 from agency_eval.runs.trial import Trial, crashed
 from agency_eval.runs.writing import clear_trial, finish_trial
 
@@ -36,21 +33,16 @@ _SECONDS_WITHOUT_WORKERS = 120
 
 
 class ClusterExecutor:
-    def __init__(self, address: str, plan: Plan, parallel: int | None) -> None:
-        if plan.asked.cwd:
-            raise InputError(
-                "--cwd can't be used with --cluster, whose workers share no folder. Use `files`."
-            )
+    def __init__(self, address: str, parallel: int | None) -> None:
         self._address = address
-        self._plan = plan
         self._parallel = parallel
         self._name = f"agency-eval-{os.urandom(8).hex()}"
         self._client: Any = None
         self._threads, self._counted_at, self._had_workers_at = 0, 0.0, time.monotonic()
         self._checked: set[str] = set()
 
-    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
-        plugin = _agent_plugin(self._plan, snapshot)
+    async def start(self, plan: PoolPlan) -> list[str]:
+        plugin = remote.AgentPlugin(plan, pack_version(plan.version) if plan.version else None)
         try:
             self._client = await distributed.Client(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -104,17 +96,16 @@ class ClusterExecutor:
         return self._parallel or max(1, self._threads)
 
     async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Trial:
-        files = None
-        if spec.files:
-            seed = Path(spec.files)
-            files = await asyncio.to_thread(
-                pack, seed, (n for n in all_files(seed) if may_travel(seed, n))
-            )
+        needed = {
+            *filter(None, [spec.files]),
+            *(each.folder for each in spec.hidden_tests.values()),
+        }
+        folders = {path: await asyncio.to_thread(pack_folder, Path(path)) for path in needed}
         trial: Trial
-        sent = msgspec.structs.replace(spec, input_folder=Path(spec.input_folder).name, files=None)
+        sent = msgspec.structs.replace(spec, input_folder=Path(spec.input_folder).name)
         try:
             async with self._playing_the_user(sent, ask_user):
-                trial, bundle = await self._submit(remote.run_on_worker, sent, files)
+                trial, bundle = await self._submit(remote.run_on_worker, sent, folders)
         except TrialUnfinished:
             raise
         except distributed.KilledWorker:
@@ -183,23 +174,6 @@ def _require_our_version(machine: str, version: object) -> None:
         raise InputError(
             f"{machine} {has}. Install version {ours} there, with the `cluster` extra."
         )
-
-
-def _agent_plugin(plan: Plan, snapshot: Path | None) -> remote.AgentPlugin:
-    """Pack the project for the workers, without its files of keys."""
-    if plan.project is None or snapshot is None:
-        return remote.AgentPlugin(plan.agent, plan.workdir, None, {})
-    names, links = [], {}
-    for name in all_paths(str(snapshot)):
-        path = snapshot / name
-        leads_to = path.resolve().name
-        if is_key_file(name) or any(map(is_env_file, (*Path(name).parts, leads_to))):
-            continue
-        if not path.is_symlink():
-            names.append(name)
-        elif (target := os.readlink(path)) == f"/{name}" or not os.path.isabs(target):
-            links[f"/{name}"] = target
-    return remote.AgentPlugin(plan.agent, plan.workdir, pack(snapshot, names), links)
 
 
 def _store(spec: TrialSpec, trial: Trial, bundle: bytes | None) -> None:

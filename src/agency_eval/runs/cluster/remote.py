@@ -11,44 +11,35 @@ import distributed
 import msgspec
 
 from agency_eval.agents.conversation import AskUser, UserMessage
-from agency_eval.agents.protocol import Agent
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
-from agency_eval.core.folders import all_files
 from agency_eval.runs import layout
-from agency_eval.runs.cluster.bundles import may_travel, pack, unpack
+from agency_eval.runs.cluster.bundles import PackedVersion, pack_folder, unpack, unpack_version
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
-from agency_eval.runs.execution.pool import Pool, make_pool
-from agency_eval.runs.scratch import SNAPSHOT, scratch_folder
+from agency_eval.runs.execution.pool import Pool, PoolPlan, make_pool
 from agency_eval.runs.trial import Trial, crashed
+from agency_eval.worlds.scratch import scratch_folder
 
 MAX_STARTS = 2
 LOST = f"its worker was lost {MAX_STARTS} times"
 
 
 class AgentPlugin(distributed.WorkerPlugin):
-    """The agent and its project. Dask gives this to each worker once, late joiners too.
+    """The agent and its project. Dask gives this to each worker once, late joiners too."""
 
-    `links` are made on the worker, where those that lead out of the project may lead nowhere.
-    """
-
-    def __init__(
-        self, agent: Agent, workdir: str, bundle: bytes | None, links: dict[str, str]
-    ) -> None:
-        self._agent, self._workdir, self._bundle, self._links = agent, workdir, bundle, links
+    def __init__(self, plan: PoolPlan, packed: PackedVersion | None) -> None:
+        self._plan, self._packed = plan, packed
 
     def setup(self, worker: distributed.Worker) -> None:
         self._stack, self._lock = contextlib.ExitStack(), threading.Lock()
-        self.scratch = self._stack.enter_context(scratch_folder(worker.local_directory))
+        self.scratch = self._stack.enter_context(scratch_folder(within=worker.local_directory))
         self.is_closed = False
         self._sources: list[str] | None = None
-        snapshot = None
-        if self._bundle is not None:
-            unpack(self._bundle, snapshot := self.scratch / SNAPSHOT)
-            for link, target in self._links.items():
-                os.makedirs(os.path.dirname(f"{snapshot}{link}"), exist_ok=True)
-                os.symlink(target, f"{snapshot}{link}")
-        self.pool: Pool = make_pool(self._agent, self.scratch, snapshot, self._workdir)
+        plan = self._plan
+        if plan.version and self._packed:
+            version = unpack_version(self._packed, plan.version, self.scratch)
+            plan = msgspec.structs.replace(plan, version=version)
+        self.pool: Pool = make_pool(plan)
         self._stack.callback(self.pool.close)
 
     def start(self) -> list[str]:
@@ -110,9 +101,12 @@ def _ask_the_caller(run_name: str, spec: TrialSpec) -> AskUser:
 
 
 def run_on_worker(
-    run_name: str, spec: TrialSpec, files: bytes | None
+    run_name: str, spec: TrialSpec, folders: dict[str, bytes]
 ) -> tuple[Trial, bytes | None]:
-    """Run one trial, and return how it ended and its files. Its folder is only a name here."""
+    """Run one trial, and return how it ended and its files. Its folder is only a name here.
+
+    `folders` has its input's files and hidden tests, each by its path on the caller's machine.
+    """
     # Dask restarts a lost task up to three times, by a setting that is the whole cluster's.
     client, counter = distributed.get_client(), [run_name, f"{spec.input_folder} {spec.number}"]
     starts = client.get_metadata(counter, 0)
@@ -122,23 +116,24 @@ def run_on_worker(
 
     plugin = _plugin(run_name)
     with tempfile.TemporaryDirectory(dir=plugin.scratch, ignore_cleanup_errors=True) as scratch:
-        folder, seed = Path(scratch, layout.INPUTS, spec.input_folder), Path(scratch, "files")
-        if files is not None:
-            unpack(files, seed)
+        folder = Path(scratch, layout.INPUTS, spec.input_folder)
+        moved = {path: f"{scratch}/sent-{number}" for number, path in enumerate(folders)}
+        for path, bundle in folders.items():
+            unpack(bundle, Path(moved[path]))
+        hidden_tests = {
+            name: msgspec.structs.replace(tests, folder=moved[tests.folder])
+            for name, tests in spec.hidden_tests.items()
+        }
         here = msgspec.structs.replace(
-            spec, input_folder=str(folder), files=None if files is None else str(seed)
+            spec,
+            input_folder=str(folder),
+            files=spec.files and moved[spec.files],
+            hidden_tests=hidden_tests,
         )
         plugin.start()
         trial = plugin.pool.run(here, _ask_the_caller(run_name, spec))
         try:
-            return trial, pack(
-                folder,
-                (
-                    name
-                    for name in all_files(folder, follow_links=False)
-                    if may_travel(folder, name)
-                ),
-            )
+            return trial, pack_folder(folder, follow_links=False)
         except InputError:
             return crashed("it left more files than can travel back", trial.cost_usd), None
 

@@ -4,20 +4,20 @@ import asyncio
 import concurrent.futures
 import contextlib
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import Any, Protocol
 
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.pool import Pool, make_pool
-from agency_eval.runs.plan import Plan
+from agency_eval.runs.execution.pool import Pool, PoolPlan, make_pool
+from agency_eval.runs.execution.seeds import FORKED_SEEDS
 from agency_eval.runs.trial import Trial
 
 AskUserAsync = Callable[[list[dict[str, Any]]], Coroutine[Any, Any, UserMessage]]
+_MOST_OPEN_FILES = 10_240  # macOS refuses more, though it says that there is no limit.
 
 
 class Executor(Protocol):
-    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
+    async def start(self, plan: PoolPlan) -> list[str]:
         """Get the agent ready, and list the user's files that it loaded. Raises InputError."""
 
     async def capacity(self) -> int:
@@ -33,15 +33,16 @@ class Executor(Protocol):
 class LocalExecutor:
     """Runs trials on this machine, with a thread to wait for each."""
 
-    def __init__(self, plan: Plan, parallel: int) -> None:
-        self._plan, self._parallel = plan, parallel
+    def __init__(self, parallel: int) -> None:
+        self._parallel = parallel
         self._threads = concurrent.futures.ThreadPoolExecutor(parallel)
         self._stack = contextlib.ExitStack()
         self._asking: set[concurrent.futures.Future[UserMessage]] = set()
         self._pool: Pool
 
-    async def start(self, scratch: Path, snapshot: Path | None) -> list[str]:
-        self._pool = make_pool(self._plan.agent, scratch, snapshot, self._plan.workdir)
+    async def start(self, plan: PoolPlan) -> list[str]:
+        _allow_open_files(self._parallel)
+        self._pool = make_pool(plan)
         self._stack.callback(self._pool.close)
         return await asyncio.wrap_future(self._threads.submit(self._pool.start))
 
@@ -66,3 +67,14 @@ class LocalExecutor:
             asked.cancel()
         self._stack.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _allow_open_files(parallel: int) -> None:
+    """Raise the limit on open files if these trials could reach it. On macOS it starts at 256."""
+    import resource
+
+    wanted = 256 + 4 * FORKED_SEEDS * parallel
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+    if soft != resource.RLIM_INFINITY and soft < min(wanted, most):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, most), hard))

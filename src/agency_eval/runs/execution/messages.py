@@ -6,18 +6,19 @@ from typing import Any
 import msgspec
 
 from agency_eval.agents.kinds import AnyAgent
+from agency_eval.checks.python import Kind
 from agency_eval.runs import layout
 from agency_eval.suites.inputs import Input
+from agency_eval.worlds.version import Version
 
 
 class HostSetup(msgspec.Struct):
     """The first message to a host."""
 
     agent: AnyAgent
-    scratch: str
-    snapshot: str | None
-    """The project to copy for each slot, or None if trials work in a folder of the user's."""
+    version: Version
     workdir: str
+    serve: str | None
     secrets: set[str]
 
 
@@ -26,7 +27,15 @@ class Ready(msgspec.Struct):
 
     error: str | None = None
     sources: list[str] = []
-    restart_as: AnyAgent | None = None
+    agent: AnyAgent | None = None
+    """The agent for any further host."""
+    is_fit: bool = True
+    """False if this host can't fork trials, so that a new one must be started."""
+
+
+class HiddenTests(msgspec.Struct):
+    folder: str
+    digest: str
 
 
 class TrialSpec(msgspec.Struct, kw_only=True):
@@ -37,9 +46,17 @@ class TrialSpec(msgspec.Struct, kw_only=True):
     number: int
     timeout: float
     workdir: str
-    """The folder of the user's that it works in, or in a copy of."""
-    files: str | None
-    """The input's own files, a copy of which it works in instead."""
+    """The real path of the folder that it works in."""
+    files: str | None = None
+    """A layer with the input's own files, a copy of which it works in instead."""
+    replaced_data: dict[str, str] = {}
+    """The project's files that are to be links to the input's, each with the name of that one."""
+    variables: dict[str, str] = {}
+    """Set last for the agent's processes and the input's set-up, on whichever machine they run."""
+    hidden_tests: dict[str, HiddenTests] = {}
+    """The `files` of each command check, by the name that it gives them."""
+    functions: list[tuple[Kind, str]] = []
+    """The Python checks and metrics that must be called in its world."""
 
     @property
     def folder(self) -> Path:

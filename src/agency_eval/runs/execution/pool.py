@@ -1,15 +1,11 @@
 """Pools, which run an agent's trials on this machine. Each is safe to use from many threads."""
 
-import contextlib
-import os
-import socket
-import subprocess
-import sys
 import threading
 import time
-from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Protocol
+
+import msgspec
 
 from agency_eval.agents.conversation import AskUser
 from agency_eval.agents.protocol import Agent, Surroundings, TrialUnfinished
@@ -18,11 +14,14 @@ from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.secrets import known_secrets
 from agency_eval.runs import layout
-from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, Ready, TrialSpec
+from agency_eval.runs.execution.hosts import Host, exchange
+from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, TrialSpec
+from agency_eval.runs.execution.seeds import host_seed
 from agency_eval.runs.execution.trial import run_trial
 from agency_eval.runs.trial import Trial, crashed
 from agency_eval.runs.writing import finish_trial
-from agency_eval.traces.scope import STATELOG_VARIABLE, TRACE_ID_VARIABLE
+from agency_eval.worlds.setting_up import SettingUp
+from agency_eval.worlds.version import Version
 
 _CLEAN_UP_SECONDS = 1
 _FromSlot: Any = Trial | AskingUser | Problem
@@ -39,13 +38,20 @@ class Pool(Protocol):
         """End whatever is still running."""
 
 
-def make_pool(agent: Agent, scratch: Path, snapshot: Path | None, workdir: str) -> Pool:
-    """Make the pool that suits the agent. Trials work in `workdir`, or a snapshot's copy of it."""
-    if not agent.needs_process:
-        return _ThreadPool(agent)
-    described: Any = agent
-    copied = None if snapshot is None else str(snapshot)
-    return _ProcessPool(HostSetup(described, str(scratch), copied, workdir, known_secrets()))
+class PoolPlan(msgspec.Struct, kw_only=True):
+    """What a pool runs."""
+
+    agent: Agent
+    version: Version | None
+    """None if no process is started, as for an endpoint that is already running."""
+    workdir: str
+    setup: str | None
+    serve: str | None
+
+
+def make_pool(plan: PoolPlan) -> Pool:
+    """Make the pool that suits the agent."""
+    return _ThreadPool(plan.agent) if plan.version is None else _ProcessPool(plan, plan.version)
 
 
 class _ThreadPool:
@@ -66,33 +72,41 @@ class _ThreadPool:
 
 
 class _ProcessPool:
-    """The caller's end of a host process and its slots."""
+    """Runs each trial in a slot of a host. There is a host for each hash seed that forks need."""
 
-    def __init__(self, setup: HostSetup) -> None:
-        self._setup = setup
+    def __init__(self, plan: PoolPlan, version: Version) -> None:
+        self._plan, self._version = plan, version
+        self._setting_up = SettingUp(version, plan.setup)
+        # A copy is at another path, and a set-up may change what Python itself starts with.
+        needs_own_start = version.isolation == "copy" or plan.setup
+        self._agent: Any = plan.agent.unshared() if needs_own_start else plan.agent
+        self._hosts: dict[str, Host] = {}
         self._lock = threading.Lock()
-        self._closed = self._is_ready = False
-        self._host: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._slots: list[socket.socket] = []
-        self._idle: list[socket.socket] = []
+        self._closed = False
 
     def start(self) -> list[str]:
-        ready = self._start_host()
-        if ready.restart_as:
-            self._stop_host()
-            self._setup.agent = ready.restart_as
-            self._start_host()
+        self._version = self._setting_up.finish()
+        ready = self._host_for(1).ready()
+        self._agent = ready.agent or self._agent
+        if not ready.is_fit:
+            self._end_hosts()
+            self._host_for(1).ready()
         return ready.sources
 
     def run(self, spec: TrialSpec, ask_user: AskUser) -> Trial:
-        slot = self._take_slot()
+        host = self._host_for(spec.number)
+        try:
+            host.ready()
+        except InputError as error:
+            raise UnfinishedError(str(error)) from None
+        slot = host.take_slot()
         message: object = spec
-        while reply := _exchange(slot, message):
+        while reply := exchange(slot, message):
             answer = json_text.decode_as(reply, _FromSlot)
             if isinstance(answer, AskingUser):
                 message = ask_user(answer.messages)
                 continue
-            self._idle.append(slot)
+            host.give_back(slot)
             if isinstance(answer, Trial):
                 return answer
             raise (UnfinishedError if answer.stops_run else TrialUnfinished)(answer.message)
@@ -105,79 +119,28 @@ class _ProcessPool:
         return trial
 
     def close(self) -> None:
-        """Hang up on each slot, which then kills what it is running, and exits."""
         with self._lock:
             self._closed = True
-            slots, self._slots = self._slots, []
-        for slot in slots:
-            with contextlib.suppress(OSError):
-                slot.shutdown(socket.SHUT_WR)
-        deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        for slot in slots:
-            with contextlib.suppress(OSError), slot:
-                wait([slot], max(0, deadline - time.monotonic()))
-                slot.shutdown(socket.SHUT_RD)
-        self._stop_host()
+        self._setting_up.stop()
+        self._end_hosts()
 
-    def _start_host(self) -> Ready:
-        ours, theirs = socket.socketpair()
-        inherited = os.environ.keys() - {STATELOG_VARIABLE, TRACE_ID_VARIABLE}
-        with self._lock, theirs:
+    def _host_for(self, number: int) -> Host:
+        seed = host_seed(number if self._agent.is_forked() else 1)
+        with self._lock:
             if self._closed:
                 raise UnfinishedError("the run was stopped.")
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", f"{__package__}.host", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"PYTHONIOENCODING": "utf-8:backslashreplace"}
-                | {name: os.environ[name] for name in inherited},
-                start_new_session=True,
-            )
-            self._host, self._is_ready = (process, ours), False
-        if not (reply := _exchange(ours, self._setup)):
-            raise InputError(
-                "the agent's libraries crashed as they were imported. Try --fresh-imports."
-            )
-        ready = json_text.decode_as(reply, Ready)
-        self._is_ready = True
-        if ready.error:
-            raise InputError(ready.error)
-        return ready
+            if str(seed) not in self._hosts:
+                plan, version = self._plan, self._version
+                setup = HostSetup(self._agent, version, plan.workdir, plan.serve, known_secrets())
+                # Libraries are imported in the host, and may read the variables as they are.
+                self._hosts[str(seed)] = Host(setup, version.variables | seed)
+            return self._hosts[str(seed)]
 
-    def _stop_host(self) -> None:
+    def _end_hosts(self) -> None:
         with self._lock:
-            host, self._host = self._host, None
-        if host:
-            process, control = host
-            # A host that is still getting the agent ready ends what it started when it sees this.
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                if not self._is_ready:
-                    control.shutdown(socket.SHUT_WR)
-                    process.wait(_CLEAN_UP_SECONDS)
-            process.kill()
-            process.wait()
-            control.close()
-
-    def _take_slot(self) -> socket.socket:
-        with self._lock:
-            if self._closed or self._host is None:
-                raise UnfinishedError("the run was stopped.")
-            if self._idle:
-                return self._idle.pop()
-            ours, theirs = socket.socketpair()
-            with theirs:
-                socket.send_fds(self._host[1], [b"+"], [theirs.fileno()])
-            self._slots.append(ours)
-            return ours
-
-
-def _exchange(connection: socket.socket, message: object) -> bytes:
-    """Send one line and return the answer, which is empty if the other end has gone."""
-    try:
-        connection.sendall(json_text.encode(message) + b"\n")
-        with connection.makefile("rb") as lines:
-            return lines.readline()
-    except OSError:
-        return b""
+            hosts, self._hosts = self._hosts.values(), {}
+        for host in hosts:
+            host.hang_up()
+        deadline = time.monotonic() + _CLEAN_UP_SECONDS
+        for host in hosts:
+            host.end(deadline)

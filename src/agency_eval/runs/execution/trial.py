@@ -1,8 +1,6 @@
 """Running one trial from start to finish. Every agent and every executor comes through here."""
 
 import contextlib
-import re
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +11,6 @@ from msgspec import UNSET
 
 from agency_eval.agents.conversation import AskUser, Conversation, UserMessage
 from agency_eval.agents.outages import Outage
-from agency_eval.agents.process import Supervisor
 from agency_eval.agents.protocol import (
     Agent,
     AgentFailed,
@@ -22,96 +19,60 @@ from agency_eval.agents.protocol import (
     Response,
     Surroundings,
 )
+from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
-from agency_eval.core.files import write_json
-from agency_eval.core.folders import remove_tree
-from agency_eval.core.limits import MEGABYTE
+from agency_eval.core.files import write_atomic, write_json
 from agency_eval.core.messages import first_line, one_line
 from agency_eval.core.secrets import known_secrets, secret_remover, without_secrets
 from agency_eval.records.record import FileChange, UserSpend
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
+from agency_eval.runs.execution.faults import advice_for, require_room
 from agency_eval.runs.execution.messages import TrialSpec
+from agency_eval.runs.execution.stage import Stage
 from agency_eval.runs.execution.trial_log import TrialLog
-from agency_eval.runs.execution.workspace import WatchedCopy, all_paths, keep_files
+from agency_eval.runs.execution.world_checks import check_in_world
 from agency_eval.runs.trial import TIMEOUT, Trial
 from agency_eval.runs.writing import clear_trial, finish_trial
 from agency_eval.traces.events import error_event
+from agency_eval.traces.scope import TRACE_ID_VARIABLE
 from agency_eval.traces.writer import new_id
 
-_NO_ROOM = re.compile(r"No space left|ENOSPC|quota exceeded|File too large|File size limit")
-
-
-class Slot:
-    """The folders and the supervisor of a process that runs one trial at a time."""
-
-    def __init__(self, folder: Path, snapshot: str | None, supervisor: Supervisor) -> None:
-        self.folder, self.supervisor = folder, supervisor
-        folder.mkdir()
-        self._project = None
-        if snapshot is not None:
-            self._project = WatchedCopy(snapshot, str(folder / "project"), follow_links=False)
-        self._inputs_files: WatchedCopy | None = None
-
-    def surroundings(self, workdir: str, timeout: float, files: str | None = None) -> Surroundings:
-        """Get the folders ready for a trial that works in `workdir`, or in a copy of `files`."""
-        scratch = self.folder / "logs"
-        remove_tree(scratch)
-        scratch.mkdir()
-        surroundings = Surroundings(
-            trial_id=new_id(),
-            timeout=timeout,
-            project_copy=self._project.path if self._project else None,
-            scratch=scratch,
-            supervisor=self.supervisor,
-        )
-        surroundings.workdir = surroundings.locate(workdir)
-        self._inputs_files = None
-        if files:
-            surroundings.workdir = str(self.folder / "input" / "files")
-            remove_tree(self.folder / "input")
-            self._inputs_files = WatchedCopy(files, surroundings.workdir, follow_links=True)
-        return surroundings
-
-    def collect(
-        self, workdir: str, target: Path | None, remove_secrets: Callable[[bytes], bytes]
-    ) -> list[FileChange] | None:
-        """Keep what a trial left in `target`, put the copy right, and list the changes."""
-        if self._project is None:
-            return None
-        watched = self._inputs_files or self._project
-        touched = watched.touched()
-        changes = watched.changes(touched, workdir)
-        if target is not None:
-            names = all_paths(workdir) if self._inputs_files else [c.path for c in changes]
-            keep_files(workdir, names, target, remove_secrets)
-        self._project.restore(self._project.touched() if self._inputs_files else touched)
-        return changes
+_TAIL_BYTES = 64 * 1024
 
 
 def run_trial(
     spec: TrialSpec,
     agent: Agent,
     ask_user: AskUser,
-    slot: Slot | None = None,
+    stage: Stage | None = None,
     is_abandoned: Callable[[], bool] = lambda: False,
 ) -> Trial:
     """Run a trial, and leave its files in the run. Raises UnfinishedError if that can't be done."""
-    if slot:
-        surroundings = slot.surroundings(spec.workdir, spec.timeout, spec.files)
-    else:
-        surroundings = Surroundings(trial_id=new_id(), timeout=spec.timeout)
-    talk = _Talk(spec, surroundings, ask_user)
-    try:
+    if spec.input.params:
+        agent = msgspec.structs.replace(agent, params=spec.input.params | agent.params)
+    surroundings = Surroundings(trial_id=new_id(), timeout=spec.timeout)
+    with contextlib.ExitStack() as stack:
+        if stage:
+            stack.enter_context(stage)
+            stage.launcher.variables[TRACE_ID_VARIABLE] = surroundings.trial_id
+            surroundings.launcher = stage.launcher if agent.needs_process else None
+        talk = _Talk(spec, surroundings, ask_user)
         talk.hold(agent)
-    except UnfinishedError:
-        if slot:
-            slot.supervisor.take_output()
-            slot.collect(surroundings.workdir, None, bytes)
-        raise
-    if is_abandoned():
-        raise UnfinishedError("the run was stopped.")
-    return _store(spec, talk, slot, surroundings)
+        if is_abandoned():
+            raise UnfinishedError("the run was stopped.")
+        trial = _store(spec, talk, stage if agent.needs_process else None)
+        if stage and trial.status == "ok" and not talk.outage:
+            _check(spec, stage, has_files=agent.needs_process)
+    transcript, trial = trial.transcript, trial.summed_up(spec.input)
+    if talk.outage:  # It stays unfinished, with its logs, so that it is run again.
+        outage = Outage(one_line(first_line(trial.error), 300), talk.outage.status, trial.cost_usd)
+        return msgspec.structs.replace(
+            trial, status="missing", failure=None, error=outage.error, outages=(outage,)
+        )
+    record = transcript.record if transcript else None
+    finish_trial(Path(spec.input_folder), spec.number, record, talk.error)
+    return trial
 
 
 class _Talk:
@@ -150,8 +111,9 @@ class _Talk:
 
     def _take_turn(self, opened: OpenAgent, message: UserMessage) -> None:
         self._turns += 1
-        has_process = self._surroundings.supervisor is not None
-        statelog = str(self._surroundings.scratch / f"{self._turns}.jsonl") if has_process else ""
+        launcher = self._surroundings.launcher
+        has_process = launcher is not None
+        statelog = f"{launcher.world.logs}/{self._turns}.jsonl" if launcher else ""
         turn = self._conversation.turn(message, statelog)
         if turn.is_conversation:
             self.log.add_turn("user", turn.latest)
@@ -191,21 +153,16 @@ class _Talk:
             self._conversation.add_reply(reply)
 
 
-def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surroundings) -> Trial:
+def _store(spec: TrialSpec, talk: _Talk, stage: Stage | None) -> Trial:
+    """Write all of a trial's files but those that mark it as finished."""
     input_folder, secrets = Path(spec.input_folder), known_secrets()
-    remove_secrets, error = secret_remover(secrets), talk.error
+    remove_secrets = secret_remover(secrets)
     clear_trial(input_folder, spec.number)
     spec.folder.mkdir(parents=True, exist_ok=True)
     write_json(input_folder / layout.INPUT, spec.input)
     ending: dict[str, Any] = {"type": "trialEnd", "timeTaken": 1000 * talk.agent_seconds}
-    if slot:
-        stdout, stderr = slot.supervisor.take_output()
-        complaint = error and error + stderr[-8192:].decode(errors="replace")
-        _require_room(complaint, slot.folder, spec.folder)
-        (kept := input_folder / layout.workdir(spec.number)).mkdir(exist_ok=True)
-        ending["changedFiles"] = slot.collect(surroundings.workdir, kept, remove_secrets)
-        for name, text in ((layout.STDOUT, stdout), (layout.STDERR, stderr)):
-            (spec.folder / name).write_bytes(remove_secrets(text))
+    if stage:
+        ending["changedFiles"] = _store_from_world(spec, talk, stage, remove_secrets)
     if talk.last_response.has_marked_tools or not talk.shows_calls:
         ending["callsHidden"] = not talk.shows_calls
     if unmarked := talk.last_response.unmarked_functions:
@@ -213,27 +170,36 @@ def _store(spec: TrialSpec, talk: _Talk, slot: Slot | None, surroundings: Surrou
     talk.log.add(ending | ({"user": talk.user} if spec.input.user else {}))
     try:
         transcript = Transcript(talk.log.write(spec.folder / layout.STATELOG, remove_secrets))
-        error = error or transcript.failure
+        talk.error = talk.error or transcript.failure
     except InputError as problem:
-        transcript, error = None, error or str(problem)
-    error = error and without_secrets(error, secrets)
-    status: Literal["ok", "failed"] = "ok" if error is None else "failed"
-    trial = Trial(status, transcript, error, number=spec.number).summed_up(spec.input)
-    if talk.outage:  # It stays unfinished, with its logs, so that it is run again.
-        outage = Outage(one_line(first_line(error), 300), talk.outage.status, trial.cost_usd)
-        return msgspec.structs.replace(
-            trial, status="missing", failure=None, error=outage.error, outages=(outage,)
-        )
-    finish_trial(input_folder, spec.number, transcript.record if transcript else None, error)
-    return trial
+        transcript, talk.error = None, talk.error or str(problem)
+    talk.error = talk.error and without_secrets(talk.error, secrets)
+    status: Literal["ok", "failed"] = "ok" if talk.error is None else "failed"
+    large_write = stage.large_write() if stage else None
+    return Trial(status, transcript, talk.error, number=spec.number, large_write=large_write)
 
 
-def _require_room(complaint: str | None, *folders: Path) -> None:
-    """Leave a trial unfinished if a full disk may have shaped it, whatever the agent said."""
-    import resource
+def _store_from_world(
+    spec: TrialSpec, talk: _Talk, stage: Stage, remove_secrets: Callable[[bytes], bytes]
+) -> list[FileChange] | None:
+    """Store what the agent printed and the files that it left, and return its changes."""
+    stdout, stderr = stage.launcher.supervisor.take_output()
+    for name, text in ((layout.STDOUT, stdout), (layout.STDERR, stderr)):
+        (spec.folder / name).write_bytes(remove_secrets(text))
+    complaints = f"{talk.error or ''}\n{stderr[-_TAIL_BYTES:].decode(errors='replace')}"
+    require_room(talk.error and complaints, stage.world.folder, spec.folder)
+    stage.require_sound_world(complaints, stdout[-_TAIL_BYTES:].decode(errors="replace"))
+    if talk.error and (advice := advice_for(stage.world, complaints)):
+        talk.error += f"\n{advice}"
+    kept = Path(spec.input_folder, layout.workdir(spec.number))
+    kept.mkdir(exist_ok=True)
+    if not stage.starts:
+        return None
+    changes = stage.changes()
+    stage.keep(kept, remove_secrets)
+    return changes
 
-    free, folder = min((shutil.disk_usage(folder).free, folder) for folder in folders)
-    is_limited = resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
-    is_tight = is_limited or free < 1024 * MEGABYTE
-    if free < 16 * 1024 or (complaint and is_tight and _NO_ROOM.search(complaint)):
-        raise UnfinishedError(f"{folder}: the disk is full, or a file is over its limit.")
+
+def _check(spec: TrialSpec, stage: Stage, *, has_files: bool) -> None:
+    if stage.world.project and (results := check_in_world(spec, stage, has_files=has_files)):
+        write_atomic(spec.folder / layout.COMMANDS, json_text.encode(results, indent=2))

@@ -1,4 +1,4 @@
-"""Starting a trial's processes, keeping what they print, and ending all that they started."""
+"""Forking a trial's processes, keeping what they print, and ending all that they started."""
 
 import contextlib
 import os
@@ -13,8 +13,8 @@ from typing import NoReturn
 from agency_eval.core.limits import MAX_PRINTED_BYTES
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import without_secrets
+from agency_eval.worlds import linux
 
-_PR_SET_CHILD_SUBREAPER = 36
 _TAIL_BYTES = 64 * 1024
 
 
@@ -56,15 +56,13 @@ class Supervisor:
         self._lifeline = lifeline
         self._woken, self._wake = os.pipe()
         self._leaders: list[int] = []
+        self._spared: list[int] = []
         self.stdout, self.stderr = Printed(), Printed()
         os.set_blocking(self._wake, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         if sys.platform == "linux":
-            import ctypes
-
-            # Orphans become our children, so even a daemon can be found.
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            linux.adopt_orphans()
 
     def start(self, child: Callable[[], NoReturn]) -> int:
         """Run `child` in a new process, whose output is kept, and return its id."""
@@ -72,6 +70,8 @@ class Supervisor:
         if process_id == 0:
             try:
                 os.setsid()
+                if sys.platform == "linux":
+                    linux.die_with_parent()
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 os.dup2(self.stdout.writing, 1)
@@ -108,9 +108,18 @@ class Supervisor:
             if self._woken in readable:
                 os.read(self._woken, 4096)
 
-    def end_all(self) -> None:
+    def spare_all(self) -> None:
+        """Let what is running now, such as a server that a set-up started, outlive `end_all`."""
+        import psutil
+
+        self._spared += [*self._leaders, *(child.pid for child in psutil.Process().children())]
+        self._leaders = []
+
+    def end_all(self, *, even_spared: bool = False) -> None:
         """Kill every process of this trial, and take in the last of their output."""
-        _end_descendants(self._leaders)
+        if even_spared:
+            self._leaders, self._spared = self._leaders + self._spared, []
+        _end_descendants(self._leaders, self._spared)
         self._leaders = []
         self.stdout.drain()
         self.stderr.drain()
@@ -145,21 +154,28 @@ class Supervisor:
         return [self._woken, self._wake, *pipes[0], *pipes[1]]
 
 
-def _end_descendants(leaders: list[int]) -> None:
+def _end_descendants(leaders: list[int], spared: list[int]) -> None:
     with contextlib.suppress(ChildProcessError):
         for _ in range(200):
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:  # Something is still alive.
-                _kill_children()
-                time.sleep(0.005)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            if not _kill_children(spared):
+                break
+            time.sleep(0.005)
     # Without a subreaper, the orphans can only be found by their group.
     for leader in leaders:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)
 
 
-def _kill_children() -> None:
+def _kill_children(spared: list[int]) -> bool:
+    """Kill each child that isn't spared, with its descendants, and say whether there was one."""
     import psutil
 
-    for process in psutil.Process().children(recursive=True):
+    children = [child for child in psutil.Process().children() if child.pid not in spared]
+    for child in children:
         with contextlib.suppress(psutil.Error):
-            process.kill()
+            for process in [child, *child.children(recursive=True)]:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+    return bool(children)

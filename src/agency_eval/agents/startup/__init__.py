@@ -1,1 +1,0 @@
-"""What a Python command of a baseline runs as it starts."""

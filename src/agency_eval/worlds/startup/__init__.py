@@ -1,0 +1,1 @@
+"""What each Python of a copied world runs as it starts."""
