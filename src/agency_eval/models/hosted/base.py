@@ -61,6 +61,8 @@ class HostedModel(ABC):
     key_variables: ClassVar[tuple[str, ...]]
     url_variable: ClassVar[str]
     default_url: str
+    authority_file: str | None = None
+    """Certificates to trust, that the provider's own settings name."""
     cap_option: str
     """The service's name for the most tokens that a reply may have."""
 
@@ -177,7 +179,7 @@ class HostedModel(ABC):
             await connection.close()
 
     def _open(self) -> Transport:
-        self._connection = self._connection or Connection(self.url)
+        self._connection = self._connection or Connection(self.url, self.authority_file)
         self._transport = self.connect(self._connection, self._key)
         return self._transport
 

@@ -51,10 +51,7 @@ class Bedrock(_CloudClaude):
 
     def __init__(self, model: str, options: Mapping[str, Any]) -> None:
         self.require_extra()
-        self._region = _variable("AWS_REGION", "AWS_DEFAULT_REGION") or _region_of_the_profile()
-        if not self._region:
-            raise InputError(f"bedrock:{model} needs a region. Set AWS_REGION.")
-        self.default_url = f"https://bedrock-runtime.{self._region}.amazonaws.com"
+        self._region, self.default_url, self.authority_file = _aws_settings(model)
         super().__init__(model, options)
 
     def credentials(self) -> str:
@@ -122,11 +119,28 @@ def _variable(*names: str) -> str:
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
 
 
-def _region_of_the_profile() -> str:
-    import boto3
+def _aws_settings(model: str) -> tuple[str, str, str | None]:
+    """Return the region, the endpoint and the file of certificates that AWS's own tools would use.
+
+    Variables and the profile can each name a private endpoint, so botocore is asked for it.
+    """
+    import botocore.session
+    from botocore.config import Config
     from botocore.exceptions import BotoCoreError
 
+    # Unsigned and with fixed defaults, making a client looks up no credentials and sends nothing.
+    config = Config(signature_version=botocore.UNSIGNED, defaults_mode="standard")
     try:
-        return boto3.Session().region_name or ""
-    except BotoCoreError as error:
-        raise InputError(f"{error}. Check AWS_PROFILE, or set AWS_REGION.") from None
+        session = botocore.session.Session()
+        region = _variable("AWS_REGION", "AWS_DEFAULT_REGION") or session.get_config_variable(
+            "region"
+        )
+        if not region:
+            raise InputError(f"bedrock:{model} needs a region. Set AWS_REGION.")
+        client = session.create_client("bedrock-runtime", region, config=config)
+        return region, client.meta.endpoint_url, session.get_config_variable("ca_bundle") or None
+    except (BotoCoreError, ValueError) as error:
+        cause = without_secrets(str(error)).rstrip(".")
+        raise InputError(
+            f"{cause}. Check AWS_PROFILE, AWS_REGION and AWS's endpoint URLs."
+        ) from None

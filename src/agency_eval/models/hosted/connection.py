@@ -19,7 +19,7 @@ class HttpResponse(msgspec.Struct, frozen=True):
 class Connection:
     """Posts to the host of `url`. Make it in a running event loop."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, authority_file: str | None = None) -> None:
         import aiohttp
 
         self._proxy = proxy_for(url)
@@ -27,7 +27,7 @@ class Connection:
         uses_tls = any(place.lower().startswith("https:") for place in (url, self._proxy or ""))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=trusted_certificates() if uses_tls else True
+                limit=0, ssl=trusted_certificates(authority_file) if uses_tls else True
             ),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -83,8 +83,8 @@ def proxy_for(url: str) -> str | None:
     return proxy if has_scheme else f"http://{proxy}"
 
 
-def trusted_certificates() -> ssl.SSLContext:
-    """Trust the system's certificates, and those in SSL_CERT_FILE and SSL_CERT_DIR."""
+def trusted_certificates(authority_file: str | None = None) -> ssl.SSLContext:
+    """Trust the system's certificates, and those in SSL_CERT_FILE, SSL_CERT_DIR and this file."""
     import truststore
 
     context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -95,5 +95,12 @@ def trusted_certificates() -> ssl.SSLContext:
     except OSError as error:
         raise StopError(
             f"the trusted certificates can't be read ({error}). Check SSL_CERT_FILE."
+        ) from None
+    try:
+        if authority_file:
+            context.load_verify_locations(os.path.expanduser(authority_file))
+    except OSError as error:
+        raise StopError(
+            f"the certificates in {authority_file} can't be read ({error}). Check that path."
         ) from None
     return context
