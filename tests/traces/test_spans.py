@@ -111,3 +111,70 @@ def test_a_call_with_two_names_counts_once_and_is_found_by_either(order, result,
     assert check("a.jsonl", once).passed
     assert check("a.jsonl", [lambda transcript: len(transcript.tool_calls) == count]).passed
     assert check("a.jsonl", [lambda transcript: transcript.tool_call_count == count]).passed
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [
+        ("gcp.gen_ai", "gemini-2.5-flash"),
+        ("gcp.vertex_ai", "gemini-2.5-flash"),
+        ("azure.ai.inference", "gpt-4o"),
+        ("az.ai.inference", "gpt-4o"),
+        ("azure.ai.openai", "gpt-4o"),
+        ("aws.bedrock", "global.anthropic.claude-sonnet-4-6"),
+        ("mistral_ai", "mistral-large-latest"),
+        ("x_ai", "grok-3"),
+    ],
+)
+def test_each_name_of_a_provider_has_its_prices(provider, model):
+    used = {"usage__input_tokens": 1000, "usage__output_tokens": 100}
+    assert metrics_of(provider__name=provider, request__model=model, **used)["costUsdTotal"] > 0
+
+
+def reply(*parts):
+    return {"output__messages": json.dumps([{"role": "assistant", "parts": parts}])}
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        reply({"type": "refusal", "content": "I won't."}),
+        {"completion__0__role": "assistant", "completion__0__refusal": "I won't."},
+    ],
+)
+def test_a_refusal_is_the_answer(attributes):
+    metrics_of(**attributes)
+    assert check("a.jsonl", [{"equals": "I won't."}]).passed
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        (
+            {"type": "server_tool_call", "server_tool_call": {"type": "search", "q": "Peru"}},
+            {"type": "server_tool_call_response", "server_tool_call_response": "Lima"},
+        ),
+        (
+            {"type": "tool_call", "arguments": '{"q": "Peru"}', "builtin": True},
+            {"type": "tool_call_response", "result": "Lima", "builtin": True},
+        ),
+    ],
+)
+def test_a_tool_that_the_service_ran_is_one_call(call, result):
+    named = {"id": "1", "name": "search"}
+    attributes = reply(call | named, result | named, {"type": "text", "content": "Lima."})
+    with statelog.trace("a.jsonl"), span("chat", **attributes), span("chat", **attributes):
+        pass
+    wanted = {"name": "search", "args": {"q": "Peru"}, "succeeded": True, "times": 1}
+    assert check("a.jsonl", [{"toolCalled": wanted}, {"equals": "Lima."}]).passed
+
+
+@tracer.start_as_current_span("s", attributes={"gen_ai.operation.name": "execute_tool"})
+def decorated_before_any_trace():
+    pass
+
+
+def test_a_function_that_was_decorated_before_any_trace_is_recorded():
+    with statelog.trace("a.jsonl"):
+        decorated_before_any_trace()
+    assert statelog.eval_record("a.jsonl").metrics["toolEnds"] == 1

@@ -16,6 +16,8 @@ _DEARER_TIERS = {
     "ultrafast": ("ultrafast",),
 }
 _LOCAL_PROVIDERS = ("ollama", "lm_studio", "lmstudio", "llama.cpp")
+# The start of a provider's name in OpenTelemetry, as in gcp.gen_ai, and its name in the price list.
+_LISTED_AS = {"gcp": "google", "azure": "azure", "az": "azure", "aws": "aws", "x_ai": "x-ai"}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LOCAL_TAG = r":(latest|\d+(\.\d+)?[bm])\b"  # As in deepseek-r1:8b, which is not DeepSeek's API.
 
@@ -45,7 +47,8 @@ def provider_of(model: str, named: str | None, host: str | None) -> str | None:
     """
     if host and (provider := provider_at(f"https://{host}")):
         return provider
-    named = named and named.lower().replace("x_ai", "x-ai")
+    named = named and named.lower()
+    named = named and _LISTED_AS.get(named.partition(".")[0], named)
     if named in _LOCAL_PROVIDERS or (named and _has_price(model, named)):
         return named
     is_compatible = named in (None, "openai", "litellm") and host not in _LOOPBACK

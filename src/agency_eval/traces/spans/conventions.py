@@ -176,6 +176,44 @@ def tool_outcome(span: Span) -> tuple[Any, str | None]:
     return result, span.error
 
 
+def server_tool_spans(span: Span) -> list[Span]:
+    """Make a span for each tool that the service ran within a model's call, such as a search."""
+    replies = _objects(span.first("gen_ai.output.messages"))
+    parts = [part for reply in replies for part in _parts(reply) if _is_on_the_server(part)]
+    results = {str(p.get("id")): p for p in parts if str(p.get("type")).endswith("_response")}
+    calls = [part for part in parts if str(part.get("type")).endswith("tool_call")]
+    spans = []
+    for number, call in enumerate(calls, 1):
+        args = call.get("server_tool_call", call.get("arguments"))
+        outcome = results.get(str(call.get("id")), {})
+        attributes = {
+            "gen_ai.tool.name": call.get("name"),
+            "gen_ai.tool.call.arguments": _arguments_within(args),
+            "gen_ai.tool.call.result": outcome.get(
+                "server_tool_call_response", outcome.get("result")
+            ),
+        }
+        span_id = f"{span.span_id}-{number}"
+        spans.append(
+            msgspec.structs.replace(
+                span, span_id=span_id, parent_id=span.span_id, attributes=attributes
+            )
+        )
+    return spans
+
+
+def _is_on_the_server(part: Mapping[str, Any]) -> bool:
+    """Say whether a part is a call that the service ran, or its result. pydantic-ai has a flag."""
+    return str(part.get("type")).startswith("server_tool_call") or part.get("builtin") is True
+
+
+def _arguments_within(call: Any) -> Any:
+    """Unwrap a server's call, which some instrumentors write as a type and its arguments."""
+    if isinstance(call, Mapping) and "type" in call:
+        return call.get("arguments", call.get("input", call))
+    return call
+
+
 def only_parameters(span: Span) -> dict[str, str]:
     """Name the parameter of each tool that a model was offered, or asked for, with only one."""
     replies = _exchange(span)["completion"] or {"toolCalls": []}
@@ -213,20 +251,30 @@ def _indexed(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]
 
 def _messages(span: Span, structured: str, *flat_prefixes: str) -> list[dict[str, Any]]:
     if messages := _objects(span.first(structured)):
-        return [
-            _from_parts(message.get("role"), _objects(message.get("parts"))) for message in messages
-        ]
+        return [_from_parts(message.get("role"), _parts(message)) for message in messages]
     return [
         _from_flat(flat) for prefix in flat_prefixes for flat in _indexed(span.attributes, prefix)
     ]
 
 
+def _parts(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """List a message's parts, with a refusal that is kept beside them."""
+    parts = _objects(message.get("parts"))
+    if message.get("refusal") and not parts:
+        return [{"type": "refusal", "content": message["refusal"]}]
+    return parts
+
+
 def _from_parts(role: Any, parts: list[Mapping[str, Any]]) -> dict[str, Any]:
-    texts = [str(part.get("content") or "") for part in parts if part.get("type") == "text"]
+    texts = [
+        str(part.get("content") or part.get("refusal") or "")
+        for part in parts
+        if part.get("type") in ("text", "refusal")
+    ]
     calls = [
         {"name": part.get("name"), "arguments": structure_in(part.get("arguments"))}
         for part in parts
-        if part.get("type") == "tool_call"
+        if part.get("type") == "tool_call" and not _is_on_the_server(part)
     ]
     return {"role": role, "content": "".join(texts) or None, "toolCalls": calls}
 
@@ -246,7 +294,7 @@ def _from_flat(flat: dict[str, Any]) -> dict[str, Any]:
         }
         for call in _indexed(flat, "tool_calls.")
     ]
-    content = flat.get("content") or "".join(map(str, parts)) or None
+    content = flat.get("content") or "".join(map(str, parts)) or flat.get("refusal") or None
     return {"role": flat.get("role"), "content": content, "toolCalls": calls}
 
 

@@ -84,7 +84,13 @@ class Converter:
             completions[0].update(
                 {key: value for key, value in own.items() if not completions[0][key]}
             )
-        return inner if completions else [*inner, (span, own)]
+        events = inner if completions else [*inner, (span, own)]
+        if any(data["type"] == "toolCallStart" for _, data in inner):
+            return events
+        for tool in conventions.server_tool_spans(span):
+            fields = self._tool_fields(tool, thread_id)
+            events += [_tool_start(tool, fields), (tool, _tool_end(tool, fields))]
+        return events
 
 
 def _repeats_a_tool(span: Span, ancestors: Sequence[Span]) -> bool:

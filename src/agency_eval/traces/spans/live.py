@@ -28,6 +28,8 @@ def install(current_scope: Callable[[], Any]) -> None:
         processor.on_start = _then(processor.on_start, listener.on_start)  # type: ignore[method-assign]
         processor.on_end = _then(processor.on_end, listener.on_end)  # type: ignore[method-assign]
 
+    # These two names are private. A function that a tracer decorated before now holds on to the
+    # public methods as they were, and a tracer has no public name. tests/traces guards both.
     usual_tracer = vars(api.ProxyTracer)["_tracer"].fget
 
     def tracer(proxy: api.ProxyTracer) -> Any:
