@@ -111,3 +111,29 @@ def test_anthropics_parallel_calls(trials_of):
     assert [call.name for call in trial.tool_calls] == ["retrieve_entity_info"] * 4
     assert trial.tool_calls[1].result == "bob is alice's husband"
     assert trial.response is None
+
+
+def test_harbors_trajectory(trials_of):
+    (((trial,),),) = trials_of("atif_openhands.json")
+    assert [call.name for call in trial.tool_calls] == ["str_replace_editor", "finish"]
+    assert [trial.tokens, trial.cost_usd] == [300, 0.00135]
+    assert trial.response.startswith("Task complete.")
+
+
+def test_gyms_rollouts_have_rewards_and_have_not_failed(shared):
+    assert import_run(shared / "data/peer-files/gym_mini_swe.jsonl", "r").error_count == 0
+    assert {found.name: found.a for found in judge("r", "r").measures}["reward"] == 0.5
+
+
+def test_promptfoos_config(inputs_of):
+    with pytest.warns(AgencyEvalWarning, match="promptfoo's python has no check here"):
+        inputs = inputs_of("promptfoo_config.yaml")
+    assert len(inputs) == 7
+    assert inputs[0].task.startswith("What are the names")
+    assert [check.contains for check in inputs[0].checks] == ["<sql>", "</sql>"]
+
+
+def test_a_skills_evals(inputs_of):
+    inputs = inputs_of("skill_evals.json")
+    assert [item.id for item in inputs] == list("12345")
+    assert inputs[0].goal.startswith("A document strategy")

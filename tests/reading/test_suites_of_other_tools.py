@@ -238,11 +238,6 @@ def test_a_run_brings_no_command_into_a_suite():
 @pytest.mark.parametrize(
     ("name", "content", "what"),
     [
-        (
-            "promptfooconfig.yaml",
-            "prompts: [a]\nproviders: [b]\ntests: [{vars: {x: 1}}]",
-            "a promptfoo config",
-        ),
         ("promptfooconfig.js", "module.exports = {}", "this kind of file"),
         ("trace.json", {"data": [{"traceID": "1", "spans": []}]}, "a Jaeger trace"),
         ("a.evalset.json", {"eval_set_id": "a", "eval_cases": [{}]}, "an ADK evalset"),

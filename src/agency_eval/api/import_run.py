@@ -57,7 +57,7 @@ class ImportOptions(ColumnOptions):
 
 @takes(ImportOptions)
 def import_run(options: ImportOptions) -> RunSummary:
-    """Make a run from tables, chats, OTLP JSON traces, Inspect's logs or promptfoo's output.
+    """Make a run from tables, chats, OTLP traces, or Inspect's, Harbor's or promptfoo's results.
 
     Several systems get a run each, named `out` with "-1", "-2" and so on. The first is returned,
     with the rest as its `others`.

@@ -12,6 +12,7 @@ from agency_eval.core.columns import LIST_KEYS, column_key, field_at
 from agency_eval.core.documents import read_document, read_json_lines
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_start, read_text
+from agency_eval.core.formats import WHAT_IS_READ, format_suffix, refuse_other_tools_files
 from agency_eval.core.limits import MAX_LINE_BYTES, MAX_SUITE_BYTES
 from agency_eval.core.messages import listed, one_line, warn
 
@@ -19,30 +20,27 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 ROW_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson")
 DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
-WHAT_IS_READ = (
-    "Suites and results are read from CSV, .xlsx, JSON, JSON Lines and YAML with a row for each, "
-    "and results also from chats, OTLP traces, Inspect's logs and promptfoo's output."
-)
-_NOT_READ = {
-    "a promptfoo config": ("providers", "prompts", "defaultTest", "tests.0.vars", "0.vars"),
-    "a Jaeger trace": ("data.0.traceID", "traceID"),
-    "an ADK evalset": ("eval_cases", "eval_set_id", "0.data.0.query"),
-}
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
 
-def read_table(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def read_table(
+    path: StrPath, columns: Collection[str], *, has_any_header: bool = False
+) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield the location, for error messages, and the cells of each row that is not empty.
 
     The header is the row, and the separator the one, that names most of `columns`. Those come
-    back as spelled in `columns`, and other headers as they stand.
+    back as spelled in `columns`, and other headers as they stand. With `has_any_header`, a table
+    that names none of them has its header in the first line.
     """
     spelling = {column_key(name): name for name in columns}
     is_workbook = Path(path).suffix.lower() in WORKBOOK_SUFFIXES
     text = _sheet_with_a_header(path, spelling) if is_workbook else read_text(path, MAX_SUITE_BYTES)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    separator, start = _find_header(text, spelling) or _no_header(path, text)
+    found = _find_header(text, spelling)
+    separator, start = found or (
+        (",", 0) if has_any_header and text.strip() else _no_header(path, text)
+    )
     # Not StringIO, which takes four bytes for each character.
     lines = itertools.islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), start, None)
     del text
@@ -89,13 +87,19 @@ def _trimmed(cell: str) -> str:
 
 
 def _sheet_with_a_header(path: StrPath, known: dict[str, str]) -> str:
-    from agency_eval.core.workbooks import sheets_as_csv
+    from agency_eval.core.workbooks import read_sheets
 
-    sheets = dict(sheets_as_csv(path))
-    names = [name for name, text in sheets.items() if _find_header(text, known)]
-    if len(names) > 1:
-        warn(f"{path}: only the sheet {names[0]!r} is read, and not {listed(names[1:], 5)}.")
-    return sheets[names[0]] if names else next(iter(sheets.values()), "")
+    sheets = list(read_sheets(path))
+    with_header = [sheet for sheet in sheets if _find_header(sheet.text, known)]
+    if len(with_header) > 1:
+        first, *others = (sheet.name for sheet in with_header)
+        warn(f"{path}: only the sheet {first!r} is read, and not {listed(others, 5)}.")
+    if not sheets:
+        return ""
+    sheet = (with_header or sheets)[0]
+    if sheet.problem:
+        raise InputError(f"{path}, sheet {sheet.name!r}: {sheet.problem}")
+    return sheet.text
 
 
 def _no_header(path: StrPath, text: str) -> NoReturn:
@@ -125,7 +129,7 @@ def _find_header(text: str, known: dict[str, str]) -> tuple[str, int] | None:
 
 def read_rows(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each row's location, for error messages, and its fields, from a file of any form."""
-    suffix = Path(path).suffix.lower()
+    suffix = format_suffix(path)
     if suffix in TABLE_SUFFIXES:
         return read_table(path, columns)
     if suffix in DOCUMENT_SUFFIXES:
@@ -134,7 +138,15 @@ def read_rows(path: StrPath, columns: Collection[str]) -> Iterator[tuple[str, di
         b"{"
     ):
         raise InputError(f"{path}: this kind of file is not read. {WHAT_IS_READ}")
-    return _objects(read_json_lines(path))
+    return _objects(read_json_rows(path))
+
+
+def read_json_rows(path: StrPath) -> Iterator[tuple[str, Any]]:
+    """Read JSON Lines, unless the first line shows them to be in a format that is not read."""
+    for number, (place, row) in enumerate(read_json_lines(path)):
+        if number == 0:
+            refuse_other_tools_files(path, row)
+        yield place, row
 
 
 def rows_in(path: StrPath, document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -151,14 +163,6 @@ def list_key(document: Any) -> str | None:
         if isinstance(field_at(document, f"{key}.0"), dict) and key in document:
             return None if document.keys() & {"task", "input", "messages", "question"} else key
     return None
-
-
-def refuse_other_tools_files(path: StrPath, document: Any) -> None:
-    """Say what is read, if this is a file that users bring and that is not."""
-    for what, marks in _NOT_READ.items():
-        is_ours = any(field_at(document, key) for key in ("inputs", "task", "0.task", "0.success"))
-        if not is_ours and any(field_at(document, mark) for mark in marks):
-            raise InputError(f"{path}: looks like {what}, which is not read. {WHAT_IS_READ}")
 
 
 def _objects(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from agency_eval.core import json_text
 from agency_eval.core.columns import field_at
+from agency_eval.imports.histories import split_history
 from agency_eval.imports.imported import EventParts, Imported, turn_event
 from agency_eval.records import fields
 from agency_eval.traces.events import error_event
@@ -37,6 +38,8 @@ class Chat(msgspec.Struct):
     """The request and the response, as one object."""
     has_reply: bool = False
     """Whether the last messages came from a service's response."""
+    request_length: int = 0
+    """How many of the messages came before those."""
 
 
 def chat_in(row: dict[str, Any]) -> Chat | None:
@@ -48,7 +51,9 @@ def chat_in(row: dict[str, Any]) -> Chat | None:
     for reply in (*replies, row):
         if answered := _messages_of_reply(reply):
             asked = asked or [_plain_prompt(request)]
-            return Chat(asked + answered, request | reply, has_reply=True)
+            return Chat(
+                asked + answered, request | reply, has_reply=True, request_length=len(asked)
+            )
     return Chat(asked, request) if asked else None
 
 
@@ -85,23 +90,35 @@ def _are_replies(items: list[Any]) -> bool:
     )
 
 
-def from_chat(place: str, messages: list[Any], about: dict[str, Any]) -> Imported:
+def from_chat(place: str, messages: list[Any], about: dict[str, Any], given: int = 0) -> Imported:
     """Read a chat. Its task is the first user message, and its output the last answer.
 
     What the assistant says as it calls a tool is no answer. `about` may give its model and tools.
+    The first `given` messages were sent to the agent. If they hold a history, that is the task.
     """
-    entries = read_messages(messages)
+    history, entries = split_history(read_messages(messages[:given]))
+    entries += read_messages(messages[given:])
     asked = [e.text for e in entries if isinstance(e, Said) and e.role == "user" and e.text]
     spoken = _assistants_texts(entries)
     answers = [text for text, is_preamble in spoken if not is_preamble]
     has_turns = max(len(asked), len(spoken)) > 1
+    task: Any = asked[0] if asked else None
+    if history:
+        task = [*history, {"role": "user", "content": task}]
     return Imported(
         place=place,
-        task=asked[0] if asked else None,
+        task=task,
         turns=asked[1:],
+        is_open_ended=bool(history or asked[1:]),
         output=answers[-1] if answers and answers[-1] is not None else UNSET,
         events=_events(entries, about, has_turns=has_turns),
     )
+
+
+def ends_with_the_user(messages: list[Any]) -> bool:
+    """Say whether a chat still waits for its reply."""
+    last = read_messages(messages[-1:], warns=False)
+    return any(isinstance(entry, Said) and entry.role == "user" for entry in last)
 
 
 def _assistants_texts(entries: list[Entry]) -> list[tuple[str | None, bool]]:

@@ -11,14 +11,23 @@ from typing import Any
 from msgspec import UNSET
 
 from agency_eval.core import json_text
-from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, field_at, missing_column
+from agency_eval.core.columns import (
+    USUAL_NAMES,
+    Roles,
+    column_key,
+    field_at,
+    missing_column,
+    value_at,
+)
 from agency_eval.core.errors import InputError
+from agency_eval.core.formats import unknown_rows
 from agency_eval.core.messages import warn
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.imports.from_chat import (
     CHAT_FIELDS,
     Chat,
     chat_in,
+    ends_with_the_user,
     from_chat,
     service_failure,
     tool_events,
@@ -45,7 +54,10 @@ _MILLISECONDS = ("duration_ms", "latency_ms", "time_ms")
 _SECONDS = tuple(f"{x}_{unit}" for x in ("duration", "latency") for unit in ("s", "sec", "seconds"))
 _NOTHING = ("", "none", "null", "nan", "n/a", "na", "-", "[]", "{}")
 _VERDICTS = dict.fromkeys(("c", "true", "pass", "passed", "yes", "correct"), True)
-_VERDICTS |= dict.fromkeys(("i", "p", "n", "false", "fail", "failed", "no", "incorrect"), False)
+_VERDICTS |= dict.fromkeys(("i", "n", "false", "fail", "failed", "no", "incorrect"), False)
+_PARTIAL = "p"  # Inspect's, which it counts as a half.
+_REWARDS = ("reward", "reward_info.reward", "rewards")
+_LIKELY_SCORES = ("score", "passed", "pass", "success", "correct", "iscorrect", "resolved", "grade")
 _LONGEST_METADATA = 2000
 
 
@@ -62,10 +74,17 @@ def from_rows(
     """Read each row. `scores` names the fields that hold a verdict or a number."""
     unseen_scores = set(scores)
     has_tasks = False
-    for place, row in rows:
+    for number, (place, row) in enumerate(rows, 1):
         whole = dict(row)
         taken = roles.take(place, row)  # This leaves in `row` the fields that have no role.
-        imported, about = _exchange(place, whole, taken, has_scores=bool(scores))
+        score_fields = {name: name for name in scores} or _reward_field(whole)
+        if number == 1 and not score_fields:
+            _warn_of_unread_scores(row)
+        exchange = _exchange(place, whole, taken, has_scores=bool(score_fields))
+        if exchange is None:
+            refuse = unknown_rows if number == 1 else missing_column
+            raise refuse(place, "response", "response", whole)
+        imported, about = exchange
         _add_roles(imported, taken)
         others = {column_key(name): value for name, value in (about | row).items()}
         _add_usage(imported, others)
@@ -75,7 +94,7 @@ def from_rows(
         is_empty = not (imported.task or imported.output or imported.events or imported.error)
         if has_tasks and is_empty:
             raise InputError(f"{place}: has neither a task nor a response. Remove the row.")
-        unseen_scores -= _add_scores(imported, whole, scores)
+        unseen_scores -= _add_scores(imported, whole, score_fields)
         imported.metadata = _metadata(row)
         yield imported
     if unseen_scores:
@@ -91,13 +110,24 @@ def _add_roles(imported: Imported, taken: dict[str, Any]) -> None:
     imported.tags = parse_tags(*taken.get("tags", ()))
 
 
-def _add_scores(imported: Imported, row: dict[str, Any], names: Sequence[str]) -> set[str]:
-    """Add the named scores, or else a number under `reward`. Return the names that the row has."""
-    if not names and fields.number(row.get("reward")) is not None:
-        names = ["reward"]
+def _reward_field(row: dict[str, Any]) -> dict[str, str]:
+    """Find a row's reward, which is a score without being named as one."""
+    paths = (path for path in _REWARDS if value_at(row, path) is not UNSET)
+    path = next((path for path in paths if not isinstance(field_at(row, path), list)), None)
+    return {"reward": path} if path else {}
+
+
+def _warn_of_unread_scores(row: dict[str, Any]) -> None:
+    for name in row:
+        if column_key(name) in _LIKELY_SCORES:
+            warn(f"the field {name!r} is not read as a score. Name it with --score-column.")
+
+
+def _add_scores(imported: Imported, row: dict[str, Any], paths: dict[str, str]) -> set[str]:
+    """Add the score that each name has at its path. Return the names that the row has."""
     found = set()
-    for name in names:
-        if (value := field_at(row, name)) is not None:
+    for name, path in paths.items():
+        if (value := field_at(row, path)) is not None:
             add_score(imported, name, value)
             found.add(name)
     return found
@@ -119,6 +149,9 @@ def add_score(imported: Imported, name: str, value: Any) -> None:
             add_score(imported, f"{name}.{key}", inner)
     elif (word := json_text.as_text(value).strip().lower()) in _VERDICTS:
         imported.scores[name] = _VERDICTS[word]
+    elif word == _PARTIAL:
+        imported.scores[name] = 0.5
+        imported.partly_passed.add(name)
     elif (number := _number(value)) is not None:
         imported.scores[name] = number
     elif word not in _NOTHING:
@@ -146,8 +179,8 @@ def add_tokens(imported: Imported, usage: Any) -> None:
 
 def _exchange(
     place: str, row: dict[str, Any], taken: dict[str, Any], *, has_scores: bool
-) -> tuple[Imported, dict[str, Any]]:
-    """Read what was asked and answered, and return it with any request and response around it."""
+) -> tuple[Imported, dict[str, Any]] | None:
+    """Read what was asked and answered, with any request and response around it, if a row says."""
     task, response = taken.get("task"), taken.get("response")
     chat = chat_in(row)
     failure = _failure(row, chat)
@@ -162,7 +195,7 @@ def _exchange(
             output=UNSET if response in (None, REDACTED) else response,
         )
     else:
-        raise missing_column(place, "response", "response", row)
+        return None
     if failure:
         imported.output = UNSET
         imported.error = _error_text(failure)
@@ -183,10 +216,14 @@ def _is_the_trial(chat: Chat, task: Any, response: Any) -> bool:
 
 
 def _from_chat_row(place: str, chat: Chat, task: Any, response: Any) -> Imported:
-    imported = from_chat(place, chat.messages, chat.about)
+    has_own_response = not chat.has_reply and response not in (None, "", chat.messages)
+    given = chat.request_length
+    if has_own_response and ends_with_the_user(chat.messages):
+        given = len(chat.messages)
+    imported = from_chat(place, chat.messages, chat.about, given)
     if imported.task is None:
         imported.task = fields.text(task)
-    if not chat.has_reply and response not in (None, "", chat.messages):
+    if has_own_response:
         imported.output = response
     return imported
 

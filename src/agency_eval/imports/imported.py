@@ -31,17 +31,23 @@ class Imported(msgspec.Struct, kw_only=True):
     task: Any = None
     turns: list[str] = []
     """What the user said after the task."""
+    is_open_ended: bool = False
+    """Whether its id alone names its input, as the agent may be told other words in each trial."""
     goal: Any = None
     expected: Any = UNSET
     output: Any = UNSET
     error: str | None = None
+    is_missing: bool = False
+    """Whether it was planned and shows nothing of the agent, as when it was cancelled."""
     events: list[EventParts] = []
-    shows_calls: bool = False
-    """Whether having no events means that no tool was called."""
+    shows_calls: bool | None = None
+    """Whether `events` has every call that was made. None means that it does if it has any."""
     cost_usd: float | None = None
     tokens: float | None = None
     duration_ms: float | None = None
     scores: dict[str, bool | float] = {}
+    partly_passed: set[str] = set()
+    """The scores that are verdicts with partial credit, and so both a fail and a number."""
     metadata: dict[str, Any] = {}
     started: datetime = NO_TIME
     ended: datetime = NO_TIME
@@ -50,9 +56,9 @@ class Imported(msgspec.Struct, kw_only=True):
         opening = [{"type": "agentStart"}, {"type": "threadCreated", "threadId": TOP_THREAD}]
         closing: list[dict[str, Any]] = [{"type": "agentEnd"}]
         reported = Reported(self.cost_usd, self.tokens, self.scores)
-        if reported != Reported() or self.duration_ms is not None or self.shows_calls:
+        if reported != Reported() or self.duration_ms is not None or self.shows_calls is not None:
             ending = {"type": "trialEnd", "timeTaken": self.duration_ms, "reported": reported}
-            if self.started == NO_TIME and not self.events:
+            if self.shows_calls is not None or (self.started == NO_TIME and not self.events):
                 ending["callsHidden"] = not self.shows_calls
             closing.append(ending)
         if self.task is not None:

@@ -30,12 +30,15 @@ class Matcher:
         self._ids_by_task: dict[str, list[str]] = {}
         self._rows_by_task: dict[tuple[str, str], int] = {}
         self._places: dict[str, dict[str, str]] = {}
+        self._scores_of: dict[str, set[str]] = {}
+        self._verdicts: dict[str, Check] = {}
+        self._numbers: dict[str, Metric] = {}
 
     def place(self, imported: Imported) -> tuple[Input, int]:
         """Return a result's input, and how many of that input's trials have now been seen."""
         label = "" if imported.trial is None else json_text.as_text(imported.trial).strip()
         input_id = "" if imported.id is None else json_text.as_text(imported.id).strip()
-        is_open_ended = bool(input_id and imported.turns)
+        is_open_ended = bool(input_id and (imported.turns or imported.is_open_ended))
         input_id = input_id or self._id_by_task(imported, label)
         places = self._places.setdefault(input_id, {})
         if label in places:
@@ -49,7 +52,9 @@ class Matcher:
                 f"{imported.place}: over {MAX_TRIALS:,} trials of one input. Drop some."
             )
         places[label] = imported.place
-        if (item := self.inputs.get(input_id)) is None:
+        item = self.inputs.get(input_id)
+        # An input's first trial may be missing, and so not say what the task was.
+        if item is None or (item.task is None and imported.task is not None):
             item = self.inputs[input_id] = self._new_input(input_id, imported)
         item.is_open_ended |= is_open_ended
         if not item.is_open_ended and as_meant(imported.task) not in (None, as_meant(item.task)):
@@ -57,13 +62,34 @@ class Matcher:
                 f"{imported.place}: the id {input_id!r} has another task at "
                 f"{next(iter(places.values()))}. Give each task its own id."
             )
-        _add_scores(item, imported)
+        self._note_scores(input_id, imported)
         return item, len(places)
 
     def trial_order(self, input_id: str) -> list[int]:
         """Return the arrival numbers of an input's trials, in the order of their labels."""
         labels = list(self._places[input_id])
         return sorted(range(1, len(labels) + 1), key=lambda n: _natural(labels[n - 1]))
+
+    def add_scores(self) -> None:
+        """Give the inputs a check for each imported verdict, and a metric for each number.
+
+        An input with no score gets them all, or it would pass for not having been scored.
+        """
+        for input_id, item in self.inputs.items():
+            own = self._scores_of[input_id] or {*self._verdicts, *self._numbers}
+            checks = [check for name, check in self._verdicts.items() if name in own]
+            item.checks = item.checks + [check for check in checks if check not in item.checks]
+            taken = {metric.name for metric in item.metrics}
+            metrics = [metric for name, metric in self._numbers.items() if name in own]
+            item.metrics = item.metrics + [metric for metric in metrics if metric.name not in taken]
+
+    def _note_scores(self, input_id: str, imported: Imported) -> None:
+        self._scores_of.setdefault(input_id, set()).update(imported.scores)
+        for name, value in imported.scores.items():
+            if isinstance(value, bool) or name in imported.partly_passed:
+                self._verdicts[name] = Check(score_passed=name)
+            if not isinstance(value, bool):
+                self._numbers[name] = Metric(score_measure(name))
 
     def _id_by_task(self, imported: Imported, label: str) -> str:
         """Return an id for a row that has none: the nth row of a task and trial gets its nth id."""
@@ -102,16 +128,6 @@ class Matcher:
         item.tags = item.tags or imported.tags
         item.metadata = item.metadata or imported.metadata or None
         return item
-
-
-def _add_scores(item: Input, imported: Imported) -> None:
-    """Give an input a check for each imported verdict, and a metric for each imported number."""
-    for name, value in imported.scores.items():
-        if isinstance(value, bool):
-            if (check := Check(score_passed=name)) not in item.checks:
-                item.checks = [*item.checks, check]
-        elif all(metric.name != score_measure(name) for metric in item.metrics):
-            item.metrics = [*item.metrics, Metric(score_measure(name))]
 
 
 def _natural(label: str) -> list[Any]:

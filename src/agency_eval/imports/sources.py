@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from agency_eval.core.columns import Roles
+from agency_eval.core.columns import Roles, field_at
 from agency_eval.core.documents import read_document
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_start
 from agency_eval.core.folders import holds_runs
+from agency_eval.core.formats import format_suffix
 from agency_eval.core.messages import listed, notice
 from agency_eval.core.tables import DOCUMENT_SUFFIXES, ROW_SUFFIXES, read_rows, rows_in
+from agency_eval.imports.from_atif import files_named_by, from_atif, is_atif
+from agency_eval.imports.from_harbor import RESULT, from_harbor, trial_folders
 from agency_eval.imports.from_inspect import from_inspect
 from agency_eval.imports.from_otlp import from_otlp
 from agency_eval.imports.from_promptfoo import (
@@ -25,6 +28,7 @@ from agency_eval.imports.imported import Imported
 
 _OTLP_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"(resourceSpans|batches)"')
 _INSPECT_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"')
+_PROMPTFOO_KEYS = ("providers", "defaultTest", "tests.0.vars")
 _INDEXES = ("logs.json", "listing.json", "eval-set.json")
 """Inspect keeps these beside its logs."""
 
@@ -37,13 +41,18 @@ def read_source(
     `named` is the field that the user named for each role, and `scores` those that hold scores.
     """
     roles = result_roles(named)
-    for file in _files_in(Path(path)) if os.path.isdir(path) else [path]:
+    source = Path(path)
+    folder = source.parent if source.name == RESULT and source.is_file() else source
+    if trials := trial_folders(folder):
+        yield from from_harbor(trials)
+        return
+    for file in _files_in(source) if os.path.isdir(path) else [path]:
         yield from _read_file(file, roles, scores)
 
 
 def _read_file(file: StrPath, roles: Roles, scores: Sequence[str]) -> Iterator[Imported]:
     start = read_start(file)
-    suffix = Path(file).suffix.lower()
+    suffix = format_suffix(file)
     if suffix == ".eval" or _INSPECT_START.match(start):
         return from_inspect(file)
     if _OTLP_START.match(start):
@@ -57,6 +66,8 @@ def _read_file(file: StrPath, roles: Roles, scores: Sequence[str]) -> Iterator[I
     rows = itertools.chain([first], rows)
     if is_promptfoo_result(first[1]):
         return from_promptfoo(file, [row for _, row in rows])
+    if is_atif(first[1]):
+        return (from_atif(place, row, Path(file).parent) for place, row in rows)
     return from_rows(rows, roles, scores)
 
 
@@ -66,7 +77,12 @@ def _read_whole_document(file: StrPath, roles: Roles, scores: Sequence[str]) -> 
         return from_inspect(file)
     if results := promptfoo_results(document):
         return from_promptfoo(file, results)
-    return from_rows(rows_in(file, document), roles, scores)
+    rows = rows_in(file, document)
+    if is_atif(document) or is_atif(field_at(document, "0")):
+        return (from_atif(place, row, Path(file).parent) for place, row in rows)
+    if field_at(document, "skill_name") or any(field_at(document, key) for key in _PROMPTFOO_KEYS):
+        raise InputError(f"{file}: is a suite, and holds no results. Pass it to `run` as --inputs.")
+    return from_rows(rows, roles, scores)
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -82,4 +98,12 @@ def _files_in(folder: Path) -> list[Path]:
     ]
     if skipped := sorted(path.name for path in set(shown) - set(files)):
         notice(f"{folder}: skipped {listed(skipped, 5)}.")
-    return files
+    later_parts = {part for file in files for part in _parts_named_by(file)}
+    return [file for file in files if file not in later_parts]
+
+
+def _parts_named_by(file: Path) -> list[Path]:
+    if format_suffix(file) != ".json" or b'"ATIF-' not in read_start(file):
+        return []
+    document = read_document(file)
+    return files_named_by(file, document) if is_atif(document) else []

@@ -11,10 +11,10 @@ from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_atomic
+from agency_eval.core.formats import WHAT_IS_READ
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.core.messages import counted, warn
 from agency_eval.core.secrets import known_secrets, secret_remover, without_anything_like_a_key
-from agency_eval.core.tables import WHAT_IS_READ
 from agency_eval.imports.imported import NO_TIME, Imported
 from agency_eval.imports.matching import Matcher
 from agency_eval.records.builder import build_record
@@ -68,6 +68,7 @@ class _ImportedRun:
     ) -> None:
         self.folder, self._source, self._matcher = folder, source, matcher
         self._names, self._trials = FolderNames(), dict[TrialKey, Trial]()
+        self._missing = 0
         self._scrub = secret_remover(known_secrets())
         is_in_runs = folder.parent.name == layout.RUNS
         staging = staged_run(folder, ignore_in_git=is_in_runs, final=lambda: self.folder)
@@ -79,26 +80,42 @@ class _ImportedRun:
             raise InputError(f"{self._source}: more than {MAX_SUITE_INPUTS:,} inputs. Split it.")
         name = self._names.add(item.id) if number == 1 else self._names.by_id[item.id]
         folder = self._root / layout.INPUTS / name
-        self._trials[item.id, number] = _write(folder, item, number, imported, self._scrub)
+        if imported.is_missing:
+            folder.mkdir(exist_ok=True)
+            self._missing += 1
+        else:
+            self._trials[item.id, number] = _write(folder, item, number, imported, self._scrub)
 
     def finish(self, system: str | None) -> RunSummary:
-        source, trials = self._source, self._trials
+        source = self._source
+        self._matcher.add_scores()
+        trials: dict[TrialKey, Trial] = {}
+        trial_counts = []
         for input_id, name in self._names.by_id.items():
             folder, order = self._root / layout.INPUTS / name, self._matcher.trial_order(input_id)
             item = self._matcher.inputs[input_id]
             (folder / layout.INPUT).write_bytes(self._scrub(json_text.encode(item, indent=2)))
+            numbers = {old: n for n, old in enumerate(order, 1) if (input_id, old) in self._trials}
             if order != sorted(order):
-                _renumber(folder, order)
-                trials |= {(input_id, n): trials[input_id, old] for n, old in enumerate(order, 1)}
+                _renumber(folder, numbers)
+            trials |= {(input_id, new): self._trials[input_id, old] for old, new in numbers.items()}
+            trial_counts.append(len(order))
         config = Config(
             run_id=os.path.basename(os.path.abspath(self.folder)),
             agent_label=system or f"imported from {os.path.basename(source)}",
             inputs=list(self._matcher.inputs.values()),
             started_at=timestamp(),
+            # A trial that is planned and has no folder is read as missing.
+            trials=min(trial_counts) if self._missing else None,
             provenance={"inputsSource": {"source": os.fspath(source)}},
         )
         write_atomic(self._root / layout.CONFIG, map(self._scrub, json_text.indented_parts(config)))
         summary = write_summary(self._root, config, self._names.by_id, trials)
+        if self._missing:
+            warn(
+                f"{source}: {counted(self._missing, 'trial')} didn't finish through no fault of "
+                "the agent, or had been invalidated. Each counts as missing."
+            )
         if unmeasured := sum(not (i.goal or i.checks or i.metrics) for i in config.inputs):
             warn(
                 f"{source}: no goal for {counted(unmeasured, 'input')}. Pass --goal or --inputs, "
@@ -141,10 +158,10 @@ def _write(
     return Trial("ok" if error is None else "failed", Transcript(record), error).summed_up(item)
 
 
-def _renumber(input_folder: Path, order: list[int]) -> None:
-    """Move an input's trials, which were written as they arrived, into `order`."""
-    for old in order:
+def _renumber(input_folder: Path, numbers: dict[int, int]) -> None:
+    """Move an input's trials, which were written as they arrived, to their new numbers."""
+    for old in numbers:
         (input_folder / layout.trial_folder(old)).rename(input_folder / f".{old}")
-    for number, old in enumerate(order, 1):
-        folder = (input_folder / f".{old}").rename(input_folder / layout.trial_folder(number))
-        finish_trial(input_folder, number, load_record(folder / layout.RECORD), None)
+    for old, new in numbers.items():
+        folder = (input_folder / f".{old}").rename(input_folder / layout.trial_folder(new))
+        finish_trial(input_folder, new, load_record(folder / layout.RECORD), None)

@@ -1,25 +1,30 @@
 """The forms of a suite on disk, each reduced to a stream of entries."""
 
+import itertools
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agency_eval.core.documents import read_document, read_json_lines
+from agency_eval.core.documents import read_document
 from agency_eval.core.errors import InputError
+from agency_eval.core.files import read_text
 from agency_eval.core.folders import holds_runs
+from agency_eval.core.formats import WHAT_IS_READ, format_suffix, refuse_other_tools_files
 from agency_eval.core.limits import MAX_SUITE_BYTES, MEGABYTE
 from agency_eval.core.tables import (
     DOCUMENT_SUFFIXES,
     ROW_SUFFIXES,
     TABLE_SUFFIXES,
-    WHAT_IS_READ,
     list_key,
+    read_json_rows,
     read_table,
-    refuse_other_tools_files,
 )
+from agency_eval.suites.promptfoo.config import files_of_tests, is_promptfoo, promptfoo_inputs
 from agency_eval.suites.rows import warn_of_other_checks
+from agency_eval.suites.skills import is_skills_evals, skill_inputs
 from agency_eval.wire.messages import are_messages
 
 _TASK_KEYS = ("task", "input", "turns", "user", "question", "prompt")
@@ -45,11 +50,11 @@ def read_entries(source: Path, headers: Collection[str]) -> tuple[dict[str, Any]
         raise InputError(
             f"{source}: larger than {MAX_SUITE_BYTES // MEGABYTE} MB. Split the suite."
         )
-    suffix, folder = source.suffix.lower(), source.parent
+    suffix, folder = format_suffix(source), source.parent
     if suffix in TABLE_SUFFIXES:
         return {}, (Entry(*row, folder, is_cells=True) for row in read_table(source, headers))
     if suffix in ROW_SUFFIXES:
-        return {}, (Entry(place, fields, folder) for place, fields in read_json_lines(source))
+        return {}, (Entry(*row, folder) for row in _json_lines_inputs(source))
     if suffix == ".eval":
         raise InputError(f"{source}: holds results. Import it, and pass that run as --inputs.")
     if suffix not in DOCUMENT_SUFFIXES:
@@ -57,11 +62,22 @@ def read_entries(source: Path, headers: Collection[str]) -> tuple[dict[str, Any]
     return _read_suite_document(source)
 
 
+def _json_lines_inputs(source: Path) -> Iterable[tuple[str, Any]]:
+    first = [row for _, row in itertools.islice(read_json_rows(source), 1)]
+    if is_promptfoo(first):
+        return promptfoo_inputs(source, [row for _, row in read_json_rows(source)])
+    return read_json_rows(source)
+
+
 def _read_suite_document(source: Path) -> tuple[dict[str, Any], Iterable[Entry]]:
     """Read a JSON or YAML file, which holds a suite, a list of inputs or one input."""
     folder = source.parent
     document = read_document(source)
     refuse_other_tools_files(source, document)
+    if is_skills_evals(document):
+        return {}, (Entry(*row, folder) for row in skill_inputs(source, document))
+    if is_promptfoo(document):
+        return {}, (Entry(*row, folder) for row in promptfoo_inputs(source, document))
     if not _is_suite(document) and (key := list_key(document)):
         document = _other_tools_inputs(document, key)
     elif isinstance(document, dict) and document.keys() & _TASK_KEYS and not _is_suite(document):
@@ -89,9 +105,19 @@ def _other_tools_inputs(document: dict[str, Any], key: str) -> list[Any]:
 def suite_paths(source: Path) -> list[Path]:
     """List the files and folders that hold a suite, and so its expected answers."""
     if not source.is_dir() or (source / "test.json").is_file() or holds_runs(source):
-        return [source]
+        return [source, *_included_files(source)]
     tests, files = _parts(source)
     return tests + files
+
+
+def _included_files(source: Path) -> list[Path]:
+    """List the files from which a promptfoo config takes its tests."""
+    if not source.is_file() or format_suffix(source) not in DOCUMENT_SUFFIXES:
+        return []
+    if not re.search(r"\b(providers|prompts|defaultTest|scenarios)\"?:", read_text(source)):
+        return []  # This spares parsing a large suite again.
+    document = read_document(source)
+    return files_of_tests(source, document) if is_promptfoo(document) else []
 
 
 def _parts(folder: Path) -> tuple[list[Path], list[Path]]:

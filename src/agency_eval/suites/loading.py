@@ -150,7 +150,7 @@ def _load_input(
     place, fields = entry.place, entry.fields
     if not isinstance(fields, dict):
         raise InputError(f"{place}: an input must be an object with a `task` and a `goal`.")
-    fields = reader.own_keys(place, fields, is_cells=entry.is_cells)
+    fields = reader.own_keys(place, fields, entry.folder, is_cells=entry.is_cells)
     written = convert(fields | {"checks": None}, SuiteInput, place)
     task = None if _is_blank(written.task) else written.task
     _check_conversation(task, written, place)

@@ -1,16 +1,19 @@
 """A row of any tool's suite, put into our own keys."""
 
 import difflib
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from agency_eval.checks.check import Check
 from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, missing_column
 from agency_eval.core.errors import InputError
+from agency_eval.core.formats import unknown_rows
 from agency_eval.core.messages import notice, warn
 from agency_eval.suites.inputs import parse_tags
-from agency_eval.suites.promptfoo import take_assertions
+from agency_eval.suites.promptfoo.tables import take_assertions
 from agency_eval.wire.messages import Said, are_messages, read_messages
 
 _NAMES = {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected", "tags")}
@@ -42,7 +45,10 @@ _UNSUPPORTED = {
     "args": "`args` is not supported. Give the agent one `task`, which may be an object.",
     "node": "`node` is not supported. Name the function in --agent FILE:FUNCTION.",
 }
-_OTHERS_CHECKS = ("evaluators", "assert", "assertions", "expected_tools", "reference_tool_calls")
+_OTHERS_CHECKS = re.compile(
+    r"evaluators|assert(ions?|s)?|expectations|expected.+|reference(tool|trajectory).*"
+)
+"""The fields, by their `column_key`, in which other tools say what a trial must do."""
 _AGREE = "Give an answer that agrees with the expected answer."
 
 
@@ -55,13 +61,16 @@ class RowReader:
         self._accepted: set[str] = set()
         self._said_not_run: set[str] = set()
         self._has_supplied_a_goal = False
+        self._has_read_a_row = False
 
-    def own_keys(self, place: str, row: dict[str, Any], *, is_cells: bool) -> dict[str, Any]:
+    def own_keys(
+        self, place: str, row: dict[str, Any], folder: Path, *, is_cells: bool
+    ) -> dict[str, Any]:
         """Return the row as our own form has it. A field that has no role becomes metadata."""
         if not is_cells:
             _refuse_unsupported(place, row)
         rest = dict(row)  # Each step takes from it the fields that it knows.
-        checks, rubric = take_assertions(rest)
+        checks, rubric = take_assertions(place, folder, rest)
         fields = self._roles.take(place, rest)
         fields |= _take_plain(place, rest, is_cells=is_cells, has_task="task" in row)
         fields |= self._take_steps_and_params(place, rest, is_cells=is_cells)
@@ -69,7 +78,9 @@ class RowReader:
             fields = _without_empty(fields)
         self._check_others(place, rest, {*self._roles.taken_as, *row})
         if "task" not in self._roles.taken_as and not fields.keys() & _SHAPES.keys():
-            raise missing_column(place, "task", "task", row)
+            refuse = missing_column if self._has_read_a_row else unknown_rows
+            raise refuse(place, "task", "task", row)
+        self._has_read_a_row = True
         _add_metadata(fields, _without_empty(rest))
         fields["tags"] = parse_tags(*fields.get("tags", ()))
         fields["goal"] = "\n".join(filter(None, [_text(fields.get("goal")), rubric])) or None
@@ -108,7 +119,7 @@ class RowReader:
                 raise InputError(f"{place}: {name!r} is a check. Put it in a list under `checks`.")
             if meant := _misspelt_key(name, present):
                 raise InputError(f"{place}: unknown key {name!r}. Did you mean {meant!r}?")
-            if name in _OTHERS_CHECKS:
+            if _OTHERS_CHECKS.fullmatch(column_key(name)):
                 warn_of_other_checks(name)
             self._accepted.add(name)
 

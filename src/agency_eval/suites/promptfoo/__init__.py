@@ -1,0 +1,1 @@
+"""promptfoo's configs and tables of tests, read as promptfoo reads them."""
