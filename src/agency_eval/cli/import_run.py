@@ -22,7 +22,7 @@ from agency_eval.core.options import Heading
 )
 @flags(ImportOptions)
 def command(source: str, **given: Any) -> None:
-    """Make a run from tables, chats, traces, Inspect's logs or promptfoo's output."""
+    """Make a run from tables, chats, traces, Inspect, Harbor or promptfoo."""
     first = import_run(source, **given)
     for summary in (first, *(first.others or ())):
         what = counted(summary.input_count, "input")
