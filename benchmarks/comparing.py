@@ -7,17 +7,26 @@ import statistics
 from concurrent.futures import ProcessPoolExecutor
 
 from agency_eval import ScriptedModel, compare
-from agency_eval.analysis.decision import analyse
-from agency_eval.analysis.measurements import MeasuredInput, Rules
-from agency_eval.analysis.regressions import needs_another_trial, trials_to_confirm
+from agency_eval.analysis.regressions import MOST_FOLLOW_UPS
 from benchmarks import inputs
 from benchmarks.harness import AGENCY_EVAL, Row, at_most, measure
 from benchmarks.replay import VERDICTS, draw, recorded_judge, recorded_suites
-from benchmarks.trials import DRAWS, FOLDER, recorded_passes, systems, trial
+from benchmarks.replaying import is_worse, replay_compare
+from benchmarks.trials import DRAWS, FOLDER, harmed, spread, systems
 from tests.support.files import write, write_lines
 from tests.support.server import Server
 
 END_TO_END = 6
+HARM_DRAWS = 200
+# How many inputs that always passed are harmed, their rates for A and B, and the share to catch.
+HARMS = {
+    "One input, 100% to 0, and named": (1, (1, 0), 0.99),
+    "One input, 90% to 0": (1, (0.9, 0), 0.8),
+    "One input, to 30%": (1, (1, 0.3), 0.55),
+    "Three inputs, to 40%": (3, (1, 0.4), 0.75),
+    "Five inputs, to 50%": (5, (1, 0.5), 0.65),
+    "Ten inputs, to 60%": (10, (1, 0.6), 0.55),
+}
 # It gives, for its nth try of a task, the nth result that was drawn for its side.
 REPLAYING_AGENT = """
 import os
@@ -38,60 +47,86 @@ def rows(folder):
     yield from wall_rows(folder)
 
 
-def drawn(system, seed, is_broken):
-    """Draw every result that the two sides could need, and pick an input for B to break."""
-    tasks, chance = recorded_passes(system), random.Random(f"{system} {seed} {is_broken}")
-    enough = trials_to_confirm([1] * len(tasks), 0.05)
-    results = [[chance.choices(task, k=enough) for _ in "ab"] for task in tasks]
-    broken = chance.choice([n for n, task in enumerate(tasks) if all(task)]) if is_broken else None
-    if is_broken:
-        results[broken][1] = [False] * enough
-    return results, enough, str(broken)
+def unchanged_figures(system, trials, checks, tags):
+    """Return how often an unchanged agent is called worse, its runs an input, and its rounds."""
+    chance = random.Random(f"{system} {trials} {checks}")
+    figures = []
+    for _ in range(DRAWS):
+        size, result, _ = harmed(system, chance, checks=checks)
+        analysis, runs, rounds = replay_compare(size, result, trials, tags)
+        figures.append((is_worse(analysis), runs / size, rounds))
+    return list(map(statistics.fmean, zip(*figures, strict=True)))
 
 
-def replayed(results, enough):
-    """Return the outcome, the inputs that are confirmed broken, and the number of trials."""
-    measured = []
-    for number, (a, b) in enumerate(results):
-        item = MeasuredInput(
-            input_id=str(number), observation=str(number), a=[trial(a[0])], b=[trial(b[0])]
-        )
-        while needs_another_trial(item, enough):
-            later = len(item.extra) + 1
-            item.extra.append((trial(a[later]), trial(b[later])))
-        measured.append(item)
-    analysis = analyse(measured, Rules(confirms=True))
-    named = {found.input_id for found in analysis.regressions if found.confirmed}
-    return analysis.decision.outcome, named, sum(2 + 2 * len(item.extra) for item in measured)
+def catch_rate(system, trials, count, rates):
+    chance, caught = random.Random(f"{system} {trials} {count} {rates}"), 0
+    for _ in range(HARM_DRAWS):
+        size, result, chosen = harmed(system, chance, count, rates)
+        analysis, _, _ = replay_compare(size, result, trials)
+        named = {int(found.input_id) for found in analysis.regressions if found.confirmed}
+        caught += is_worse(analysis) and (rates != (1, 0) or named >= set(chosen))
+    return caught / HARM_DRAWS
 
 
-def system_figures(system):
-    false = caught = trials = 0
-    for seed in range(DRAWS):
-        false += replayed(*drawn(system, seed, False)[:2])[0] in ("worse", "mixed")
-        results, enough, broken = drawn(system, seed, True)
-        outcome, named, count = replayed(results, enough)
-        caught += outcome in ("worse", "mixed") and broken in named
-        trials += count / len(results)
-    return false / DRAWS, caught / DRAWS, trials / DRAWS, trials / DRAWS / (2 * enough)
+def by_benchmark(figures):
+    """Return the mean over the systems of tau, and over those of HumanEval."""
+    return [
+        statistics.fmean(x for (name, _), x in figures.items() if name.startswith(benchmark))
+        for benchmark in ("tau", "humaneval")
+    ]
 
 
 def replay_rows():
     with ProcessPoolExecutor() as pool:
-        false, caught, trials, shares = zip(*pool.map(system_figures, systems()), strict=True)
-    measured = f"mean {statistics.fmean(false):.1%}, worst system {max(false):.1%}"
-    yield Row("`compare` calls an unchanged agent worse", measured, "", "5%", max(false) <= 0.05)
-    measured = f"worst system {min(caught):.1%}"
-    yield Row("… catches and names one broken input", measured, "", "99%", min(caught) >= 0.99)
-    measured = f"{min(trials):.2f} to {max(trials):.2f}"
-    baseline = f"{min(shares):.2f} to {max(shares):.2f} of fixed trials"
-    yield Row("… agent runs an input for that", measured, baseline, "2.8", max(trials) <= 2.8)
+
+        def for_each_system(function, *args):
+            futures = {system: pool.submit(function, system, *args) for system in systems()}
+            return {system: future.result() for system, future in futures.items()}
+
+        yield from unchanged_rows(for_each_system)
+        for what, (count, rates, least) in HARMS.items():
+            means = [by_benchmark(for_each_system(catch_rate, t, count, rates)) for t in (1, 3, 10)]
+            first, *more = (f"{tau:.0%}; {humaneval:.0%}" for tau, humaneval in means)
+            baseline = f"3 trials: {more[0]}. 10 trials: {more[1]}"
+            yield Row(f"Caught: {what}", first, baseline, f"{least:.0%}", min(means[0]) >= least)
+
+
+def unchanged_rows(for_each_system):
+    for trials, checks, tags in (
+        (1, 1, 0),
+        (3, 1, 0),
+        (10, 1, 0),
+        (1, 3, 5),
+        (3, 3, 5),
+        (10, 3, 5),
+    ):
+        found = for_each_system(unchanged_figures, trials, checks, tags)
+        rates = [rate for rate, _, _ in found.values()]
+        what = f"`compare --trials {trials}` calls an unchanged agent worse"
+        what += ", five tags and three checks" if tags else ""
+        yield Row(what, spread(rates, max), "", "5% for each", max(rates) <= 0.05)
+        if trials == checks == 1:
+            runs = by_benchmark({system: figures[1] for system, figures in found.items()})
+            rounds = by_benchmark({system: figures[2] for system, figures in found.items()})
+            measured, baseline = "{:.2f}; {:.2f}".format(*runs), "{:.1f}; {:.1f}".format(*rounds)
+            yield Row("… runs an input", measured, f"rounds: {baseline}", "2.7", max(runs) <= 2.7)
+
+
+def drawn(system, seed):
+    """Draw every result that each side of each input could need. Every other B is broken."""
+    size, result, _ = harmed(system, random.Random(f"{system} {seed}"), seed % 2)
+    numbers = range(1 + MOST_FOLLOW_UPS)
+    return [[[result(i, side, n)[0] for n in numbers] for side in (0, 1)] for i in range(size)]
+
+
+def replayed(results):
+    return replay_compare(len(results), lambda i, side, n: (results[i][side][n - 1],))
 
 
 def end_to_end_row(folder):
     agreed = 0
     for seed, system in enumerate(random.Random(0).sample(list(systems()), END_TO_END)):
-        results, enough, _ = drawn(system, seed, seed % 2 == 1)
+        results = drawn(system, seed)
         (tries := folder / f"tries{seed}").mkdir()
         suite = [
             {"id": n, "task": {"id": str(n), "a": a, "b": b}, "checks": [{"equals": "pass"}]}
@@ -104,12 +139,12 @@ def end_to_end_row(folder):
                 params={"side": "b", "tries": str(tries)},
                 baseline_params={"side": "a"},
                 parallel=2,
+                link=[tries],
             )
-        named = {found.input_id for found in verdict.regressions if found.confirmed}
-        agreed += (verdict.decision.outcome, named, verdict.spend.trials) == replayed(
-            results, enough
-        )
-    what = "End-to-end runs with the replay's outcome, inputs and trials"
+        analysis, trials, _ = replayed(results)
+        ours = verdict.decision.outcome, verdict.suspects, verdict.spend.trials
+        agreed += ours == (analysis.decision.outcome, analysis.suspects, trials)
+    what = "End-to-end runs with the replay's outcome, suspects and trials"
     return Row(what, f"{agreed} of {END_TO_END}", "", "all", agreed == END_TO_END)
 
 

@@ -8,7 +8,7 @@ import statistics
 import numpy as np
 
 from agency_eval.analysis import people
-from agency_eval.analysis.measurements import MeasuredInput, MeasuredPair, Missing, Rules
+from agency_eval.analysis.measurements import Experiment, MeasuredInput, MeasuredPair, Missing
 from agency_eval.analysis.significance import mean_interval, share_change_interval
 from benchmarks.harness import SHARED, Row
 
@@ -66,7 +66,7 @@ def replay(populations, labels, draws):
             [one_input(verdict, [label] if number < labels else [])]
             for number, (label, verdict) in enumerate(suite)
         ]
-        low, high = people.estimate(observations, Rules(alpha=ALPHA)).interval
+        low, high = people.estimate(observations, ALPHA, Experiment()).interval
         alone = mean_interval(np.array([label for label, _ in suite[:labels]]), ALPHA)
         verdicts = np.array([verdict for _, verdict in suite if not isinstance(verdict, Missing)])
         by_judge = share_change_interval(verdicts, ALPHA)

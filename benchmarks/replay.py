@@ -8,18 +8,26 @@ import itertools
 import math
 import random
 import statistics
+from collections import Counter
 
 from agency_eval import ScriptedModel, judge
-from agency_eval.analysis import sequential
-from agency_eval.analysis.measurements import Rules
-from agency_eval.analysis.wins import conclude_wins
+from agency_eval.analysis.decision import analyse
+from agency_eval.analysis.measurements import (
+    PREFERENCE,
+    Experiment,
+    MeasuredInput,
+    MeasuredTrial,
+    Rules,
+)
+from agency_eval.analysis.stopping import StopRule
+from agency_eval.engine.policies import SPECULATIVE_STEPS, Step, UntilKnown
 from agency_eval.judges.samples import SIGN, Sample, combine_votes
 from benchmarks.harness import SHARED, Row
 from tests.support.files import make_run, record
 from tests.support.server import section, vote
 
 VERDICTS = SHARED / "data/replay/qlora_oa_both_orders.csv"
-DRAWS, SUBSETS, ALPHA = 10_000, 20, 0.05
+DRAWS, SUBSETS, ALPHA = 2000, 20, 0.05
 OTHER = {"A": "B", "B": "A", "tie": "tie"}
 
 
@@ -63,8 +71,8 @@ def replay_rows(folder):
         return [make_run(folder / f"{x}{size}", [f"{x} {n}" for n in range(size)]) for x in "AB"]
 
     changed = sum(
-        (replay(suite, runs(len(suite))).conclusion.better or "tie")
-        != OTHER[replay(suite, runs(len(suite))[::-1]).conclusion.better or "tie"]
+        (replay(suite, runs(len(suite))).measures[0].better or "tie")
+        != OTHER[replay(suite, runs(len(suite))[::-1]).measures[0].better or "tie"]
         for suite in suites
     )
     yield Row(
@@ -88,7 +96,7 @@ def replay_rows(folder):
             str(most),
             calls <= most,
         )
-    decided = statistics.fmean(verdict.conclusion.better is not None for verdict in verdicts)
+    decided = statistics.fmean(verdict.measures[0].better is not None for verdict in verdicts)
     yield Row(
         "Suites that `--stop-early` decides, 805 inputs",
         f"{decided:.0%}",
@@ -132,26 +140,43 @@ def counted_sign(ab, ba):
 
 
 def false_findings(suites, size, stop_early):
-    """Count how often equal sides are called different, by the deciding functions alone."""
-    chance, found, p_value = random.Random(0), 0, functools.cache(sequential.p_value)
+    """Count how often equal sides are called different, by the scheduler's own policy."""
+    chance, found = random.Random(0), 0
+    rules = Rules(alpha=ALPHA, stop_early=stop_early)
+    steps = [Step(turn) for turn in range(size)]
     for index in range(DRAWS):
-        wins_a = wins_b = 0
-        for ab, ba in draw(suites[index % len(suites)], size, chance):
-            sign = (
-                counted_sign(ab, ba)
-                if chance.random() < 0.5
-                else counted_sign(OTHER[ba], OTHER[ab])
-            )
-            wins_a, wins_b = wins_a + (sign > 0), wins_b + (sign < 0)
-            if stop_early and p_value(wins_a, wins_b) < ALPHA:
-                looks = "until stopped"
-                break
-        else:
-            looks = "until the end" if stop_early else "once"
-        found += is_called(wins_a, wins_b, looks)
+        inputs = [
+            judged(n, counted_sign(*(pair if chance.random() < 0.5 else swapped(*pair))))
+            for n, pair in enumerate(draw(suites[index % len(suites)], size, chance))
+        ]
+        looks = "once"
+        if stop_early:
+            rule = StopRule([PREFERENCE], lambda _: ALPHA, rules)
+            policy = UntilKnown(steps, rule, SPECULATIVE_STEPS)
+            while step := policy.next_step():
+                policy.record(step, [inputs[step.turn]])
+            inputs = inputs[: size - len(policy.left_out)]
+            looks = "until stopped" if policy.left_out else "until the end"
+        signs = Counter(item.preferences[0] for item in inputs)
+        found += is_called(signs[-1], signs[1], looks)
     return found / DRAWS
+
+
+def swapped(ab, ba):
+    return OTHER[ba], OTHER[ab]
+
+
+@functools.cache
+def judged(number, preference):
+    name, finished = str(number), [MeasuredTrial(1, "ok")]
+    return MeasuredInput(
+        input_id=name, observation=name, a=finished, b=finished, preferences=[preference]
+    )
 
 
 @functools.cache
 def is_called(wins_a, wins_b, looks):
-    return conclude_wins(wins_a, wins_b, Rules(alpha=ALPHA, looks=looks)).better is not None
+    """Say whether a side is called better. Ties don't change that, so they are left out."""
+    inputs = list(itertools.starmap(judged, enumerate([-1] * wins_a + [1] * wins_b)))
+    analysis = analyse(inputs, Rules(alpha=ALPHA), Experiment(looks=looks))
+    return analysis.decision.outcome != "unclear"

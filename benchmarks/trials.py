@@ -12,9 +12,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Rules
-from agency_eval.checks.check import CheckResult
+from agency_eval.core.messages import counted
 from agency_eval.records.loading import load_record
 from benchmarks.harness import SHARED, Row, at_most, best_seconds
+from benchmarks.replaying import is_worse, replay_judge, trial
 from tests.support.files import costing, make_run
 
 FOLDER = SHARED / "data/trials"
@@ -35,47 +36,42 @@ def systems():
 
 
 @functools.cache
-def trial(*passes):
-    checks = [CheckResult(f"c{n}", "passed" if p else "failed") for n, p in enumerate(passes)]
-    return MeasuredTrial(1, "ok", None, checks)
-
-
 def recorded_passes(system):
     return [[row["passed"] == "1" for row in task] for task in systems()[system]]
 
 
-def is_worse(inputs):
-    return analyse(inputs, Rules()).decision.outcome in ("worse", "mixed")
+def harmed(system, chance, count=0, rates=(1, 0), checks=1):
+    """Draw results from a system's records, but give `count` steady inputs these rates for A and B.
+
+    Returns the size of the suite, the results' function, and those inputs. Further checks take
+    the records of other tasks.
+    """
+    tasks = recorded_passes(system)
+    chosen = chance.sample([index for index, task in enumerate(tasks) if all(task)], count)
+
+    def result(index, side, _):
+        if index in chosen:
+            return (chance.random() < rates[side],)
+        return tuple(chance.choice(tasks[(index + 7 * n) % len(tasks)]) for n in range(checks))
+
+    return len(tasks), result, chosen
 
 
 def worse_rate(system, trials, checks=1, tags=0, broken=0):
-    """Count how often B is called worse. Further checks take the records of other tasks."""
-    tasks, chance = recorded_passes(system), random.Random(f"{system} {trials} {checks} {broken}")
-    steady = [index for index, task in enumerate(tasks) if all(task)]
-    sources = [[tasks[(i + 7 * n) % len(tasks)] for n in range(checks)] for i in range(len(tasks))]
-
-    def side(index):
-        return [trial(*map(chance.choice, sources[index])) for _ in range(trials)]
-
-    def draw():
-        failing = chance.sample(steady, broken)
-        return [
-            MeasuredInput(
-                input_id=str(index),
-                observation=str(index),
-                tags=[f"tag {index % tags}"] if tags else [],
-                a=side(index),
-                b=[trial(False)] * trials if index in failing else side(index),
-            )
-            for index in range(len(tasks))
-        ]
-
-    return sum(is_worse(draw()) for _ in range(DRAWS)) / DRAWS
+    """Return how often `judge` calls B worse, and how often it can't tell."""
+    chance = random.Random(f"{system} {trials} {checks} {broken}")
+    worse = unsure = 0
+    for _ in range(DRAWS):
+        size, result, _ = harmed(system, chance, broken, checks=checks)
+        analysis = replay_judge(size, result, trials, tags)
+        worse += is_worse(analysis)
+        unsure += analysis.gate.could_not_tell
+    return worse / DRAWS, unsure / DRAWS
 
 
 def with_amounts(row):
     values = {name: float(row[key]) * unit for name, (key, unit) in AMOUNTS.items() if row[key]}
-    return MeasuredTrial(1, "ok", None, trial(row["passed"] == "1").checks, values)
+    return MeasuredTrial(1, "ok", None, trial((row["passed"] == "1",)).checks, values)
 
 
 def true_means(tasks):
@@ -134,17 +130,14 @@ def rows(folder):
 
 def decision_rows(for_each_system):
     for options, what in (({}, ""), ({"checks": 3, "tags": 5}, ", five tags and three checks")):
-        for trials in (2, 3, 4, 5):
-            rates = for_each_system(worse_rate, trials, **options).values()
-            name = f"An unchanged agent is called worse, {trials} trials{what}"
-            yield Row(name, spread(rates, max), "", "5% for each", max(rates) <= 0.05)
-    rates = for_each_system(worse_rate, 1)
-    for benchmark, most in (("tau", 0.06), ("humaneval", 0.15)):
-        mean = statistics.fmean(r for (name, _), r in rates.items() if name.startswith(benchmark))
-        what = f"An unchanged agent is called worse, one trial, {benchmark}"
-        yield Row(what, f"mean {mean:.1%}", "", f"{most:.0%}", mean <= most)
+        for trials in (1, 2, 3, 5, 10):
+            found = for_each_system(worse_rate, trials, **options)
+            rates, unsure = zip(*found.values(), strict=True)
+            name = f"`judge` calls an unchanged agent worse, {counted(trials, 'trial')}{what}"
+            can_not_tell = f"can't tell: {spread(unsure, max)}"
+            yield Row(name, spread(rates, max), can_not_tell, "5% for each", max(rates) <= 0.05)
     for trials, least in ((2, 0.75), (4, 0.99)):
-        rates = for_each_system(worse_rate, trials, broken=5).values()
+        rates = [rate for rate, _ in for_each_system(worse_rate, trials, broken=5).values()]
         what = f"Five inputs that always passed now fail, {trials} trials"
         yield Row(
             what, spread(rates, min), "", f"mean {least:.0%}", statistics.fmean(rates) >= least
@@ -164,7 +157,7 @@ def concluding_row(folder, size=20_000, trials=3):
                 n,
                 "ok",
                 None,
-                trial(*(chance.random() < 0.9 for _ in range(3))).checks,
+                trial(tuple(chance.random() < 0.9 for _ in range(3))).checks,
                 {
                     name: chance.random()
                     for name in ("costUsd", "tokens", "durationMs", "toolCalls")

@@ -1,125 +1,31 @@
 """The decision's rules and error rates, on measurements alone."""
 
+import functools
 import itertools
 import math
 import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 
 from agency_eval.analysis import sequential, significance
 from agency_eval.analysis.decision import analyse
-from agency_eval.analysis.measurements import MeasuredInput, MeasuredTrial, Missing, Rules
-from agency_eval.analysis.regressions import find_breakage, trials_to_confirm
-from agency_eval.checks.check import CheckResult
-
-STATUSES = {"+": "passed", "-": "failed", "?": "unknown", "~": "unjudged"}
-
-
-def trial(number, marks, **values):
-    """A trial with a check for each mark. "x" is a crash, and "." a lost trial."""
-    if marks in "x.":
-        status, result = {"x": ("failed", "failed"), ".": ("missing", "unknown")}[marks]
-        return MeasuredTrial(number, status, "boom", [CheckResult("c0", result)])
-    checks = [CheckResult(f"c{n}", STATUSES[mark]) for n, mark in enumerate(marks)]
-    return MeasuredTrial(number, "ok", None, checks, values)
-
-
-def measured(*pairs, **fields):
-    """An input for each pair such as "++ +-", which has A's trials and then B's."""
-    inputs = []
-    for pair in pairs:
-        sides = pair.split() if isinstance(pair, str) else pair
-        a, b = ([trial(n, marks) for n, marks in enumerate(side, 1)] for side in sides)
-        name = f"q{next(IDS)}"
-        inputs.append(MeasuredInput(input_id=name, observation=name, a=a, b=b, **fields))
-    return inputs
-
-
-def valued(name, pairs, **fields):
-    inputs = measured(*["+ +"] * len(pairs), **fields)
-    for item, (a, b) in zip(inputs, pairs, strict=True):
-        item.a[0].values[name], item.b[0].values[name] = a, b
-    return inputs
-
-
-def preferred(a, b, ties=0, **fields):
-    values = [-1] * a + [1] * b + [0] * ties
-    return [measured("+ +", preferences=[value], **fields)[0] for value in values]
-
-
-IDS = itertools.count()
-
-
-def outcome(inputs, **rules):
-    return analyse(inputs, Rules(**rules)).decision.outcome
-
-
-def finding(inputs, name="passed", **rules):
-    return next(found for found in analyse(inputs, Rules(**rules)).measures if found.name == name)
-
-
-@pytest.mark.parametrize(
-    ("broken", "mended", "expected"),
-    [(0, 0, "unclear"), (1, 0, "worse"), (3, 1, "unclear"), (4, 1, "worse"), (0, 5, "unclear")],
+from agency_eval.analysis.measurements import (
+    Missing,
+    Rules,
 )
-def test_with_one_trial_the_broken_must_outnumber_the_mended(broken, mended, expected):
-    analysis = analyse(measured("+ +", *["+ -"] * broken, *["- +"] * mended), Rules())
-    assert analysis.decision.outcome == expected
-    assert [found.confirmed for found in analysis.regressions] == [False] * broken
-    assert ("--trials 4" in analysis.decision.text) == bool(broken)
-
-
-def test_with_one_trial_many_breaks_are_confirmed():
-    assert all(r.confirmed for r in analyse(measured(*["+ -"] * 6), Rules()).regressions)
-    assert not any(r.confirmed for r in analyse(measured(*["+ -"] * 5), Rules()).regressions)
-
-
-def test_mending_one_check_does_not_excuse_breaking_another():
-    assert outcome(measured((["+-"], ["-+"]))) == "worse"
-
-
-def test_a_check_that_was_never_made_on_a_is_not_mended():
-    assert outcome(measured("+ -", "? +")) == "worse"
-
-
-@pytest.mark.parametrize("steady", ["++ --", "+ ---", "+++ -", "++ xx"])
-def test_one_break_is_worse_if_nothing_varied(steady):
-    assert outcome(measured(steady, "++ ++", "-- --")) == "worse"
-
-
-@pytest.mark.parametrize("varied", ["+- ++", "++ +-", "x- --"])
-def test_one_break_in_two_trials_is_chance_if_anything_varied(varied):
-    assert outcome(measured("++ --", varied)) == "unclear"
-
-
-@pytest.mark.parametrize(("split", "expected"), [(2, "worse"), (3, "unclear")])
-def test_breaks_are_weighed_against_the_inputs_that_could_have_broken(split, expected):
-    # Three or more of five is 3.5% by chance, and of four 1.6%.
-    inputs = measured(*["++ --"] * 3, *["+- -+"] * (split - 1), "-- +-", "-- +-", "++ +-")
-    assert outcome(inputs) == expected
-
-
-def test_checks_that_vary_apart_each_give_a_chance_to_break():
-    together = ["++", "++", "--"], ["--", "++", "--"]
-    apart = ["++", "+-", "-+"], ["--", "++", "--"]
-    broken = measured("+++ ---", "+++ ---")
-    assert outcome(broken + measured(*[together] * 3)) == "worse"
-    assert outcome(broken + measured(*[apart] * 3)) == "unclear"
-
-
-@pytest.mark.parametrize(("allowed", "expected"), [(1, "worse"), (2, "unclear")])
-def test_an_allowance_is_a_plain_count(allowed, expected):
-    assert outcome(measured("++ --", "++ xx", "-- ++"), allow_regressions=allowed) == expected
-
-
-def test_a_crash_is_one_regression_and_not_one_for_each_check():
-    (found,) = analyse(measured("++ xx"), Rules()).regressions
-    assert (found.check, found.detail, found.confirmed) == (None, "boom", True)
+from tests.support.measurements import (
+    analysed,
+    finding,
+    measured,
+    outcome,
+    preferred,
+    valued,
+)
 
 
 @pytest.mark.parametrize(("b", "expected"), [("xx", "worse"), ("x+", "unclear"), ("--", "unclear")])
@@ -170,7 +76,7 @@ def test_more_trials_on_one_side_do_not_make_rare_failures_a_finding():
 @pytest.mark.parametrize("value", [0, 5])
 def test_an_interval_never_shrinks_to_a_point(name, value):
     inputs = valued(name, [(value, value)] * 30)
-    for found in analyse(inputs, Rules(metrics={"mine": "lower"})).measures:
+    for found in analysed(inputs, metrics={"mine": "lower"}).measures:
         assert found.interval[0] < 0 < found.interval[1]
 
 
@@ -180,16 +86,19 @@ def test_float_noise_is_no_difference():
 
 def test_the_line_says_what_each_measure_could_have_missed():
     inputs = valued("errors", [(1, 0), (1, 1), (2, 2), (0, 0)], preferences=[0])
-    assert analyse(inputs, Rules(metrics={"errors": "lower"})).decision.text == (
+    assert analysed(inputs, metrics={"errors": "lower"}).decision.text == (
         "No difference found. B could be up to 66 points worse or 66 points better in the judge's "
         "preference, and up to 66 points worse or 66 points better in its pass rate, and up to "
-        "1.56 worse or 1.71 better in errors."
+        "1.56 worse or 1.71 better in errors. Showing a change of 5 points would take about 150 "
+        "inputs."
     )
 
 
 def test_a_measure_that_is_better_and_one_that_is_worse():
     inputs = [replace(item, preferences=[1]) for item in measured(*["+ -"] * 8)]
-    assert analyse(inputs, Rules()).decision.text.startswith(
+    assert analysed(
+        inputs,
+    ).decision.text.startswith(
         "B is both better and worse: it wins 100% of the judged pairs, and A wins 0% "
     )
 
@@ -207,15 +116,15 @@ def test_a_gate_cannot_tell_if_what_it_missed_could_change_it(
     wins, unjudged, passed, could_not_tell
 ):
     inputs = preferred(*wins, ties=30) + measured(*["+ +"] * unjudged, preferences=[Missing("x")])
-    gate = analyse(inputs, Rules(fail_if="not-better")).gate
+    gate = analysed(inputs, fail_if="not-better").gate
     assert gate.passed == passed
     assert gate.could_not_tell == could_not_tell
 
 
 def test_a_lost_trial_of_a_could_hide_a_break():
     steady = measured(*["+ +"] * 30)
-    assert analyse(steady + measured(". -"), Rules(fail_if="worse")).gate.could_not_tell
-    assert analyse(steady + measured(". +"), Rules(fail_if="worse")).gate.passed
+    assert analysed(steady + measured(". -"), fail_if="worse").gate.could_not_tell
+    assert analysed(steady + measured(". +"), fail_if="worse").gate.passed
 
 
 def test_as_good_needs_both_the_pass_rate_and_the_preference():
@@ -253,9 +162,22 @@ def test_a_long_sign_flip_test_is_close_to_the_exact_one():
     assert significance.sign_flip_test(values) == pytest.approx(exact, rel=0.25)
 
 
-def test_the_tails_of_a_count():
-    tails = significance.count_tails([0.5, 0.5, 0.1])
-    assert tails.tolist() == pytest.approx([1, 0.775, 0.3, 0.025, 0])
+@given(st.lists(st.floats(-5, 5).map(lambda x: round(x, 3)), min_size=2, max_size=12))
+@example([3] + [0.001] * 11 + [-0.04] * 2)
+def test_the_sign_flip_test_agrees_with_scipy_on_any_amounts(amounts):
+    thousandths = [round(1000 * amount) for amount in amounts]
+    theirs = stats.permutation_test(
+        [thousandths], np.sum, permutation_type="samples", n_resamples=np.inf
+    )
+    assert significance.sign_flip_test(np.array(amounts)) == pytest.approx(theirs.pvalue)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sign_flip_test_on_a_grid_is_barely_above_the_exact_one(seed):
+    sizes = np.random.default_rng(seed).integers(-30, 50, 60)
+    chances = functools.reduce(np.convolve, ([0.5, *[0] * (abs(n) - 1), 0.5] for n in sizes if n))
+    exact = 2 * chances[: min(sizes[sizes > 0].sum(), -sizes[sizes < 0].sum()) + 1].sum()
+    assert min(1, exact) <= significance.sign_flip_test(sizes / 7) * (1 + 1e-9) <= 1.1 * exact
 
 
 @pytest.mark.parametrize("total", [8, 40, 200])
@@ -316,15 +238,14 @@ def test_a_limit_on_an_increase_is_a_share_of_the_baseline(cost, rise, expected)
         ([], "+ .", False, True),
         ([], "+ ~", False, True),
         ([], "- .", False, True),
-        ([], "- .", False, True),
-        (["+ -"], "- .", False, True),
-        (["+ -"], "- ~", False, True),
-        (["+ -"], "+ .", False, False),
-        (["+ -"], "- ?", False, False),
+        (["+ -"] * 6, "- .", False, True),
+        (["+ -"] * 6, "- ~", False, True),
+        (["+ -"] * 6, "+ .", False, False),
+        (["+ -"] * 6, "- ?", False, False),
     ],
 )
 def test_a_gap_on_b_counts_only_if_it_could_change_the_gate(seen, gap, passed, could_not_tell):
-    gate = analyse(measured(*["+ +"] * 30, *seen, gap), Rules(fail_if="worse")).gate
+    gate = analysed(measured(*["+ +"] * 30, *seen, gap), fail_if="worse").gate
     assert [gate.passed, gate.could_not_tell] == [passed, could_not_tell]
 
 
@@ -334,34 +255,9 @@ def test_lopsided_trials_are_weighed_against_a_reshuffling():
     assert found.p_value == pytest.approx(2 * stats.norm.sf(3 / math.sqrt(9 / 3)))
 
 
-@pytest.mark.parametrize(
-    ("checks", "trials"), [([1], 3), ([0] * 6, 4), ([1] * 7, 5), ([1] * 102, 6), ([2] * 52, 7)]
-)
-def test_the_trials_that_confirm_an_input_allow_for_every_check(checks, trials):
-    assert trials_to_confirm(checks, 0.05) == trials
-
-
-@pytest.mark.parametrize(
-    ("extra", "expected", "could_not_tell"),
-    [
-        (["+-"] * 3, "worse", False),
-        (["+-"] * 2, "unclear", True),
-        (["+-", "++"], "unclear", False),
-        (["--"], "unclear", False),
-    ],
-)
-def test_extra_trials_confirm_or_clear_an_input(extra, expected, could_not_tell):
-    inputs = measured("+ -", "+ +", "- +")
-    inputs[0].extra = [(trial(2, a), trial(2, b)) for a, b in extra]
-    analysis = analyse(inputs, Rules(confirms=True, fail_if="worse"))
-    assert analysis.decision.outcome == expected
-    assert analysis.gate.could_not_tell == could_not_tell
-    assert analysis.measures[0].trials == (3, 3)
-
-
 def test_a_lost_trial_counts_as_its_share_of_an_input():
     gates = [
-        analyse(measured("++++ +++.", *["+ +"] * others), Rules(fail_if="worse")).gate
+        analysed(measured("++++ +++.", *["+ +"] * others), fail_if="worse").gate
         for others in (3, 4)
     ]
     assert [gate.could_not_tell for gate in gates] == [True, False]
@@ -382,7 +278,7 @@ def test_only_a_measure_that_was_watched_gets_the_test_for_stopping(watches_pass
 
 
 def test_at_the_end_of_a_watched_job_a_tag_gets_the_usual_test():
-    analysis = analyse(preferred(20, 30, tags=["t"]), Rules(looks="until the end"))
+    analysis = analysed(preferred(20, 30, tags=["t"]), looks="until the end")
     usual = stats.binomtest(30, 50).pvalue
     assert analysis.by_tag[0].measures[0].p_value == pytest.approx(usual)
     assert analysis.measures[0].p_value > usual + 1e-6
@@ -395,11 +291,6 @@ def test_the_interval_of_a_finding_leaves_out_the_other_sign(pair, better):
     assert found.interval[0] >= 0 if better == "B" else found.interval[1] <= 0
 
 
-def test_confirming_takes_its_share_of_alpha():
-    breakage = find_breakage(measured(*["+ +"] * 100), Rules(confirms=True))
-    assert breakage.spent == pytest.approx(100 / 4**6)
-
-
 def test_a_lost_trial_could_have_started_a_split():
-    gate = analyse(measured(*["+ +"] * 30, "+ ."), Rules(confirms=True, fail_if="worse")).gate
+    gate = analysed(measured(*["+ +"] * 30, "+ ."), follows_up=True, fail_if="worse").gate
     assert gate.could_not_tell

@@ -6,15 +6,15 @@ import statistics
 import pytest
 
 from agency_eval.analysis import people, sequential
-from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import (
+    Experiment,
     MeasuredInput,
     MeasuredPair,
     MeasuredTrial,
     Missing,
-    Rules,
 )
 from benchmarks import labels as benchmark
+from tests.support.measurements import analysed
 
 DRAWS = 400
 # Three standard errors under 95%.
@@ -44,7 +44,7 @@ def estimate(inputs):
     groups = {}
     for each in inputs:
         groups.setdefault(each.observation, []).append(people.for_people(each))
-    return people.estimate(groups.values(), Rules())
+    return people.estimate(groups.values(), 0.05, Experiment())
 
 
 def noisy(rng, label):
@@ -112,7 +112,7 @@ def test_a_biased_judge_does_not_make_equal_sides_differ_overall_or_for_a_tag():
         for n, y in enumerate(rng.choices([-1, 1], k=90)):
             verdict = -1 if rng.random() < 0.4 else y
             inputs.append(item(str(n), pair(verdict, y if n < 30 else None), tags=[f"t{n % 3}"]))
-        outcomes.append(analyse(inputs, Rules(labels="drawn")).decision.outcome)
+        outcomes.append(analysed(inputs, labels="drawn").decision.outcome)
     assert outcomes.count("worse") + outcomes.count("mixed") <= 0.05 * 200
 
 
@@ -133,7 +133,7 @@ def test_a_good_judge_narrows_the_interval_and_a_useless_one_does_not_widen_it()
 @pytest.mark.parametrize("labels", range(1, 6))
 def test_under_six_labels_find_nothing_even_if_the_judge_agrees(labels):
     inputs = [item(str(n), pair(1, 1 if n < labels else None)) for n in range(500)]
-    assert analyse(inputs, Rules(labels="drawn")).decision.outcome == "unclear"
+    assert analysed(inputs, labels="drawn").decision.outcome == "unclear"
 
 
 def test_labels_that_are_all_alike_leave_an_interval():
@@ -145,8 +145,8 @@ def test_labels_that_are_all_alike_leave_an_interval():
 def test_labels_on_every_input_count_as_a_judges_verdicts_would():
     truths = [1] * 14 + [-1] * 3 + [0] * 3
     labelled = [item(str(n), pair(-1, y)) for n, y in enumerate(truths)]
-    by_people = analyse(labelled, Rules(labels="drawn")).measures[0]
-    by_judge = analyse([item(str(n), pair(y)) for n, y in enumerate(truths)], Rules()).measures[0]
+    by_people = analysed(labelled, labels="drawn").measures[0]
+    by_judge = analysed([item(str(n), pair(y)) for n, y in enumerate(truths)]).measures[0]
     assert by_people.interval == pytest.approx(by_judge.interval)
     assert by_people.p_value == pytest.approx(by_judge.p_value)
     assert (by_people.a, by_people.b) == pytest.approx((by_judge.a, by_judge.b))
@@ -169,9 +169,9 @@ def test_swapping_the_sides_mirrors_the_estimate():
 
 def test_a_suite_that_was_stopped_for_its_results_gets_a_wider_interval():
     inputs = [item(str(n), pair(y, y)) for n, y in enumerate([1] * 20 + [-1] * 8)]
-    stopped = Rules(labels="drawn", looks="until stopped", watches_passed=True)
-    assert analyse(inputs, Rules(labels="drawn")).decision.outcome == "better"
-    assert analyse(inputs, stopped).decision.outcome == "unclear"
+    stopped = {"labels": "drawn", "looks": "until stopped", "watches_passed": True}
+    assert analysed(inputs, labels="drawn").decision.outcome == "better"
+    assert analysed(inputs, **stopped).decision.outcome == "unclear"
     level = sequential.level_at_any_stop(0.05, 28)
     assert sequential.p_value_at_any_stop(level, 28) == pytest.approx(0.05)
 

@@ -101,8 +101,8 @@ def test_a_check_that_could_not_be_made_on_a_does_not_excuse_b(gate, unknown, ot
 
 
 def test_a_check_that_cannot_be_made_on_b_counts_as_failed(gate):
-    make_run("a", ["ok"], **OK)
-    make_run("b", [TRUNCATED], **OK)
+    make_run("a", [Trials(["ok"] * 2)], **OK)
+    make_run("b", [Trials([TRUNCATED] * 2)], **OK)
     assert gate().returncode == 1
 
 
@@ -122,12 +122,12 @@ def test_a_python_check_outside_the_project_needs_the_suite(gate):
 
 
 def test_no_response_is_a_failed_trial(gate, cli, server):
-    run_both("return 'x'", "return None if int(task) < 5 else 'x'", tasks(20), goal="g")
+    run_both("return 'x'", "return None if int(task) < 6 else 'x'", tasks(20), goal="g")
     assert gate().returncode == 1
-    assert read("v.json")["winsA"] == 5
+    assert read("v.json")["winsA"] == 6
     done = cli("run", "--agent", "b_bot/agent.py", "--inputs", "suite.json")
-    assert "15/20 inputs ok" in done.stdout
-    assert "5 x it gave no response" in done.stdout
+    assert "14/20 inputs ok" in done.stdout
+    assert "6 x it gave no response" in done.stdout
 
 
 def test_agents_that_only_print_give_nothing_to_pass_on(gate, server):
@@ -159,7 +159,7 @@ def test_checks_that_any_idle_agent_passes_do_not_excuse_silence(gate):
     run_both(
         "return 'x'", "return None if task == '0' else 'x'", tasks(2), checks=[{"noErrors": True}]
     )
-    assert gate().returncode == 1
+    assert gate("--allow-regressions", "0").returncode == 1
 
 
 def test_both_agents_crash_on_everything(gate, server):
@@ -167,7 +167,7 @@ def test_both_agents_crash_on_everything(gate, server):
     make_run("b", [CRASH] * 5)
     done = gate()
     assert done.returncode == 3
-    assert done.stdout.startswith("Could not tell: no trial of B succeeded.")
+    assert done.stdout.startswith("Could not tell: no trial of B succeeded (boom).")
 
 
 @pytest.mark.parametrize(("size", "failures", "code"), [(5, 4, 3), (40, 3, 3), (40, 2, 0)])

@@ -97,7 +97,7 @@ def test_people_overrule_a_judge_that_disagrees_with_them(cli, server, pairs):
     stored = load_result("people.json")
     assert (stored.labels.labelled, stored.labels.of, stored.labels.weight) == (40, 100, 0)
     assert stored.labels.judge_preference == load_result("v.json").measures[0]
-    assert analyse(stored.measurements, stored.rules).decision == stored.decision
+    assert analyse(stored.measurements, stored.rules, stored.experiment).decision == stored.decision
 
 
 def test_people_clear_a_side_that_the_judge_wrongly_fails(model):

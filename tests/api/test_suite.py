@@ -36,11 +36,12 @@ def test_the_summary_as_a_user_sees_it(cli, server):
         done.stdout
         == """\
 B is better: it wins 80% of the judged pairs, and A wins 13% (+67 points, 95% interval 18 to 100). \
-Unconfirmed: q1 broke, but chance could explain that; run both sides with --trials 4 to settle it.
+It fell behind on q1, but chance could explain that; use compare, or run both sides with \
+--trials 4, to settle it.
 The judge preferred B on 12 inputs and A on 2, with 1 tie.
 
-Unconfirmed regressions:
-  q1  B failed: boom
+Suspects, which chance could explain:
+  q1  A passed 1 of 1, B 0 of 1; B failed: boom
 
 B lost most clearly on:
   q0  A is better.
@@ -50,7 +51,7 @@ B crashed or gave no response in 1 trial.
 
 Over 15 inputs           A: old   B: new       Change   95% interval   Better
 Preferred by the judge      13%      80%   +67 points      18 to 100        B
-Passed                      93%      93%     0 points      -26 to 26
+Finished                    93%      93%     0 points      -26 to 26
 
 Judged by openai:gpt-6.1-terra: 36 calls, 0 more from the cache, 4,320 tokens, cost $0.0072
 
@@ -75,7 +76,8 @@ Wrote verdict to old.vs.new.verdict.json
 def test_a_small_lead_says_what_the_suite_could_have_missed(cli, server):
     done = cli("judge", *runs(4, 6))
     assert done.stdout.splitlines()[:2] == [
-        "No difference found. B could be up to 49 points worse or 82 points better.",
+        "No difference found. B could be up to 49 points worse or 82 points better. Showing a "
+        "change of 5 points would take about 3,200 inputs.",
         "The judge preferred B on 6 inputs and A on 4, with 0 ties.",
     ]
 
@@ -87,7 +89,9 @@ def test_thresholds(model):
     assert verdict.ties == 4
     assert verdict.per_input[0].winner == "A"
     assert judge("a", "b", judge=model, confidence_threshold=90).ties == 0
-    assert "preference" in judge("a", "b", judge=model, position_bias="none").rules.not_compared
+    assert (
+        "preference" in judge("a", "b", judge=model, position_bias="none").experiment.not_compared
+    )
 
 
 @pytest.mark.parametrize("samples", [1, 2, 3])
@@ -219,12 +223,13 @@ def test_gates(cli, server, wins, fail_if, code):
     assert cli("judge", *runs(*wins), "--fail-if", fail_if).returncode == code
 
 
-def test_a_regression_fails_the_gate_even_past_an_early_stop(model):
+def test_a_suspect_stops_the_gate_even_past_an_early_stop(model):
     make_run("a", ["bad"] * 200)
     make_run("b", ["good"] * 199 + [CRASH])
     verdict = judge("a", "b", judge=model, stop_early=True, fail_if="worse")
     assert reasons(verdict)["q199"] == "not reached"
-    assert verdict.gate.reasons == ["it broke q199, and mended none"]
+    assert verdict.gate.reasons[0].startswith("B may have broken q199")
+    assert "Stopped early, without judging 1" in verdict.decision.text
     assert judge("a", "b", judge=model, fail_if="worse", allow_regressions=1).gate.passed
 
 

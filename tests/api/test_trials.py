@@ -81,7 +81,7 @@ def test_a_break_that_chance_explains_is_listed_and_passes(cli):
     make_run("b", trials("--", "-+", "+-", "++"), **OK)
     done = cli("judge", "a", "b", "--fail-if", "worse", "--report", "r.xml")
     assert done.returncode == 0
-    assert "Unconfirmed: q0 broke" in done.stdout.splitlines()[0]
+    assert "It fell behind on q0" in done.stdout.splitlines()[0]
     assert 'failures="0"' in Path("r.xml").read_text()
     assert cli("judge", "a", "b", "--fail-if", "worse", "--allow-regressions", "0").returncode == 1
 
@@ -91,7 +91,7 @@ def test_a_stored_verdict_can_be_concluded_again(model):
     make_run("b", [Trials([costing("ok good", 2), "ok"])] * 9, checks=OK["checks"], tags=["t"])
     judge("a", "b", judge=model, fail_if="worse", out="v.json")
     stored = load_result("v.json")
-    again = analyse(stored.measurements, stored.rules)
+    again = analyse(stored.measurements, stored.rules, stored.experiment)
     assert again.decision == stored.decision
     assert again.measures == stored.measures
     assert again.by_tag == stored.by_tag

@@ -61,15 +61,18 @@ def test_a_broken_input_is_confirmed_and_an_unlucky_one_is_cleared(starts, monke
     a, b = {"fails": {"q3": [3], "q4": ALWAYS}}, {"fails": {"q1": ALWAYS, "q2": [1], "q3": ALWAYS}}
     verdict = compared(suite(100), a, b)
     assert (
-        verdict.decision.text == "B is worse: it broke q1, which A passed 6 times of 6 and B never."
+        verdict.decision.text == "B is worse: it broke q1, which A passed 7 times of 7 and B never."
     )
-    assert [(found.input_id, found.confirmed) for found in verdict.regressions] == [("q1", True)]
+    assert [(found.input_id, found.confirmed) for found in verdict.regressions] == [
+        ("q1", True),
+        ("q3", False),
+    ]
     assert not verdict.gate.passed
     for side in "ab":
-        assert [starts()[f"{side} q{n}"] for n in range(5)] == [1, 6, 2, 3, 1]
-    assert [verdict.spend.trials, verdict.spend.extra_trials] == [216, 16]
-    assert verdict.spend.fixed_trials == 1200
-    assert verdict.spend.agent_cost_usd == 200 + 16 * 100
+        assert [starts()[f"{side} q{n}"] for n in range(5)] == [1, 7, 5, 7, 1]
+    assert [verdict.spend.trials, verdict.spend.extra_trials] == [232, 32]
+    assert verdict.spend.fixed_trials == 1400
+    assert verdict.spend.agent_cost_usd == 200 + 32 * 100
     later = judge("c-a", "c-b", fail_if="worse")
     assert later.decision == verdict.decision == load_result("runs/c.verdict.json").decision
     for found in (verdict, later):
@@ -87,7 +90,7 @@ def test_one_unlucky_trial_does_not_fail_the_gate():
 
 def test_planned_trials_count_towards_confirming(starts):
     verdict = compared(suite(5), b={"fails": {"q1": ALWAYS, "q2": [1]}}, trials=2)
-    assert [starts()[f"b q{n}"] for n in range(3)] == [2, 4, 2]
+    assert [starts()[f"b q{n}"] for n in range(3)] == [2, 5, 5]
     assert measure(verdict, "passed").trials == (10, 10)
 
 
@@ -99,7 +102,7 @@ def test_a_critical_check_fails_the_gate_at_once():
 def test_the_command_judges_prints_and_reports(cli, server):
     sides = ("--param", "says=good", "--baseline-param", "says=bad", "--run-id", "c")
     args = ("compare", "--agent", "agent.py", "--inputs", suite(8, goal="g"), *sides)
-    assert "Dry run: 16 trials, and up to 8 more" in cli(*args, "--dry-run").stdout
+    assert "Dry run: 16 trials, and up to 38 more" in cli(*args, "--dry-run").stdout
     assert "up to 24 calls" in cli(*args, "--dry-run").stdout
     assert not Path("runs").exists()
     done = cli(*args, "--fail-if", "not-better", "--report", "r.md", "--report", "r.html")
@@ -154,7 +157,7 @@ def test_stopping_early_does_not_stop_on_equal_sides(model, starts):
 
 def test_the_budget_covers_the_agents_and_a_resume_goes_on(starts, cli):
     verdict = compared(suite(10), b={"fails": {"q1": ALWAYS}}, max_cost=7.5, parallel=4)
-    assert starts().total() <= 7 + 8  # A later try costs nothing.
+    assert starts().total() == 7
     assert verdict.spend.agent_cost_usd == 7
     assert verdict.gate.could_not_tell
     assert "--resume c" in verdict.stopped
@@ -165,7 +168,7 @@ def test_the_budget_covers_the_agents_and_a_resume_goes_on(starts, cli):
     done = cli("compare", "--resume", "c", "--max-cost", "30")
     assert done.returncode == 1
     assert done.stdout.startswith("B is worse: it broke q1")
-    assert starts().total() == 20 + 8
+    assert starts().total() == 20 + 10
 
 
 def test_an_input_that_is_not_yet_confirmed_does_not_pass_the_gate(monkeypatch):
@@ -232,14 +235,14 @@ def test_a_reused_baseline_runs_only_what_it_lacks(starts, made_by):
     verdict = compare("agent.py", "suite.json", reuse="old-a", run_id="c", **options)
     assert {key: n for key, n in (starts() - before).items() if key[0] == "a"} == {
         "a q5": 1,
-        "a q2": 3,
+        "a q2": 4,
     }
     assert verdict.spend.reused_trials == 5
     with pytest.raises(InputError, match="durations uncompared"):
         compare("agent.py", "suite.json", reuse="old-a", max_increase={"durationMs": 9}, **options)
     assert verdict.decision.outcome == "worse"
-    assert "durationMs" in verdict.rules.not_compared
-    assert "durationMs" in judge("c-a", "c-b").rules.not_compared
+    assert "durationMs" in verdict.experiment.not_compared
+    assert "durationMs" in judge("c-a", "c-b").experiment.not_compared
 
 
 @pytest.mark.parametrize(

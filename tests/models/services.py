@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import judge
+from agency_eval import estimate, judge
 from tests.support.files import make_run, record
 from tests.support.server import GOOGLE_TOKEN, prefers_good
 
@@ -89,6 +89,10 @@ def _private_key():
 
 def compare(goal="g", **options):
     return judge(record("a.json", "bad"), record("b.json", "good"), goal=goal, **options)
+
+
+def estimate_pair(**options):
+    return estimate(judge, record("a.json", "bad"), record("b.json", "good"), goal="g", **options)
 
 
 def suite(size):

@@ -9,6 +9,7 @@ import pytest
 
 from agency_eval import AgencyEvalWarning, InputError, UnfinishedError, estimate, judge
 from tests.conftest import AGENCY_EVAL
+from tests.models.services import estimate_pair
 from tests.support.files import make_run, read, record, wait_until, write
 from tests.support.server import DROP, HANG, Http, Text, prefers_good, vote
 
@@ -160,7 +161,7 @@ def test_a_dry_run_calls_and_writes_nothing(server, cli):
     done = cli("judge", *suite(10), "--dry-run")
     assert done.stdout.startswith("Dry run: up to 30 calls")
     assert estimate(judge, "a", "b", stop_early=True).calls == 20
-    assert estimate(compare).cost_usd > 0
+    assert estimate_pair().cost_usd > 0
     assert server.calls == []
     assert list(Path().glob("*.verdict.json")) == []
     judge("a", "b", samples=2)

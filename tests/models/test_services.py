@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from agency_eval import InputError, Message, Request, UnfinishedError, estimate, judge
+from agency_eval import InputError, Message, Request, UnfinishedError, judge
 from agency_eval.core.prices import cost_usd
 from agency_eval.models.selection import select_model
-from tests.models.services import compare, in_turn, suite
+from tests.models.services import compare, estimate_pair, in_turn, suite
 from tests.support.files import write
 from tests.support.server import Http, Text, prefers_good, vote
 
@@ -230,7 +230,7 @@ def test_calls_that_time_out_in_any_servers_queue_lower_the_concurrency(server, 
 )
 def test_a_model_has_its_endpoints_price(monkeypatch, url, model, seller):
     monkeypatch.setenv("OPENAI_BASE_URL", url)
-    usage = estimate(compare, judge=f"openai:{model}", samples=1)
+    usage = estimate_pair(judge=f"openai:{model}", samples=1)
     tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
     assert 0 < usage.cost_usd == pytest.approx(cost_usd(model, seller, **tokens))
 
@@ -247,7 +247,7 @@ def test_a_price_that_may_be_too_low_is_unknown(server, name, options):
 def test_a_call_is_priced_by_the_tier_and_the_model_that_served_it(server):
     priority, standard = {"service_tier": "priority"}, cost(cache=False)
     assert cost(judge_options=priority, cache=False) == pytest.approx(2 * standard)
-    planned = [estimate(compare, judge_options=given, cache=False) for given in ({}, priority)]
+    planned = [estimate_pair(judge_options=given, cache=False) for given in ({}, priority)]
     assert planned[1].cost_usd == pytest.approx(2 * planned[0].cost_usd)
     server.respond = saying(service_tier="flex")
     assert cost(judge_options=priority, cache=False) == pytest.approx(standard / 2)

@@ -14,6 +14,9 @@ from agency_eval.core.measurement import Missing as Missing
 
 PREFERENCE = "preference"
 PASSED = "passed"
+FINISHED = "finished"
+"""What `passed` is called where no input has a check."""
+SHARES = (PREFERENCE, PASSED, FINISHED)
 FailIf = Literal["worse", "not-better", "not-as-good"]
 
 
@@ -26,20 +29,30 @@ class MeasuredTrial(Stored, omit_defaults=True):
     checks: list[CheckResult] = []
     values: dict[str, Measurement] = {}
     """Each metric, and each amount that it used, by name."""
+    failure: Literal["crash", "timeout", "no response"] | None = None
+    outages: tuple[int | None, ...] = ()
+    """The HTTP status, if any, of each outage that it met."""
 
     def passed(self, *, is_baseline: bool = False) -> bool | None:
-        """Say whether it finished and passed every check, or None if that is unknown.
+        """Say whether it finished and passed every check, or None if that is unknown."""
+        if self.status != "ok":
+            return None if self.status == "missing" else False
+        passes = self.check_passes(is_baseline=is_baseline)
+        if False in passes:
+            return False
+        return None if None in passes else True
+
+    def check_passes(self, *, is_baseline: bool) -> list[bool | None]:
+        """Say of each check whether it passed, or None if that is unknown.
 
         A check that could not be made counts as failed, except on the baseline: there it would
         make a failure of the candidate look like no change.
         """
-        if self.status != "ok":
-            return None if self.status == "missing" else False
-        statuses = {result.status for result in self.checks}
-        undecided = {"unjudged", "unknown"} if is_baseline else {"unjudged"}
-        if statuses - undecided - {"passed"}:
-            return False
-        return None if statuses & undecided else True
+        undecided = ("unjudged", "unknown") if is_baseline else ("unjudged",)
+        return [
+            None if result.status in undecided else result.status == "passed"
+            for result in self.checks
+        ]
 
 
 class MeasuredPair(Stored, kw_only=True, omit_defaults=True):
@@ -69,10 +82,12 @@ class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
     tags: list[str] = []
     is_new: bool = False
     """Whether only B was given this task, so that there is nothing to compare it with."""
+    is_after_stop: bool = False
+    """Whether it was run after an early stop, for its critical check, and so is in no finding."""
     a: list[MeasuredTrial]
     b: list[MeasuredTrial]
     extra: list[tuple[MeasuredTrial, MeasuredTrial]] = []
-    """Trials of A and B that were run because of the earlier results, and so are in no finding."""
+    """The follow-ups. They were run because of the earlier results, and so are in no finding."""
     preferences: list[Measurement] = []
     """For each pair of trials: 1 if B won, -1 if A did, and 0 for a tie."""
     pairs: list[MeasuredPair] = []
@@ -83,28 +98,44 @@ class MeasuredInput(Stored, kw_only=True, omit_defaults=True):
         return next(n for n in itertools.count(len(self.b) + 1) if n not in finished)
 
     def all_trials(self) -> tuple[list[MeasuredTrial], list[MeasuredTrial]]:
-        """Return A's and B's trials that are not missing, the extra ones too."""
-        a, b = self.a + [pair[0] for pair in self.extra], self.b + [pair[1] for pair in self.extra]
+        """Return A's and B's trials that are not missing, the follow-ups too."""
+        a = self.a + [pair[0] for pair in self.extra]
+        b = self.b + [pair[1] for pair in self.extra]
         return [t for t in a if t.status != "missing"], [t for t in b if t.status != "missing"]
 
 
 class Rules(Stored, kw_only=True):
-    """How measurements become a decision and a gate."""
+    """What the user asked of the decision and the gate."""
 
     alpha: float = 0.05
-    metrics: dict[str, Literal["higher", "lower"]] = {}
-    """Which way is better, for each of the user's metrics."""
     max_increase: dict[str, float] = {}
     allow_regressions: int | None = None
     fail_if: FailIf | None = None
     tolerance: float | None = None
+    stop_early: bool = False
+
+
+class Experiment(Stored, kw_only=True):
+    """How the measurements came about, which says what may be concluded from them."""
+
+    metrics: dict[str, Literal["higher", "lower"]] = {}
+    """Which way is better, for each of the user's metrics."""
+    command_checks: list[str] = []
+    """The checks that run a command, which may not work on this machine."""
     not_compared: dict[str, str] = {}
     """Why a measure can't be compared between these runs."""
+    follows_up: bool = False
+    """Whether suspects were tried again, as `compare` does."""
     looks: Literal["once", "until stopped", "until the end"] = "once"
     """How the preferences were watched. `--stop-early` looks at them after every input."""
     watches_passed: bool = False
     """Whether passing was watched in the same way, as when the agents were stopped too."""
-    confirms: bool = False
-    """Whether each input that seemed broken was tried again, as `compare` does."""
+    inputs_not_run: int = 0
+    inputs_not_judged: int = 0
+    """These two count what an early stop skipped."""
     labels: Literal["drawn", "unverified"] | None = None
     """Set if the preference is the people's. "drawn" is a random order of which no row is lost."""
+    did_the_same: bool = False
+    """Whether both sides did exactly the same in every pair of trials."""
+    differences: list[str] = []
+    """What differs between the versions, as far as their runs say."""

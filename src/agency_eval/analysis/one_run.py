@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from agency_eval.analysis.measurements import PASSED, MeasuredTrial
+from agency_eval.analysis.measurements import FINISHED, PASSED, MeasuredTrial
 from agency_eval.analysis.significance import mean_interval
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.json_text import Stored
@@ -44,14 +44,24 @@ def reliability(passes: Mapping[str, Sequence[bool]]) -> Reliability:
 
 
 def trial_means(inputs: Iterable[Sequence[MeasuredTrial]]) -> dict[str, float | None]:
-    """Return the pass rate and each resource's mean for a trial, with every input weighing one."""
+    """Return each resource's mean for a trial, with every input weighing one.
+
+    `passed` is there too, or without any check the share that `finished`.
+    """
+    inputs = list(inputs)
+    has_checks = any(trial.checks for trials in inputs for trial in trials)
     by_input: dict[str, list[float]] = {name: [] for name in (PASSED, *RESOURCES)}
     for trials in inputs:
         for name, means in by_input.items():
             found = (t.passed() if name == PASSED else t.values.get(name) for t in trials)
             if values := [value for value in found if isinstance(value, int | float)]:
                 means.append(statistics.fmean(values))
-    return {name: statistics.fmean(means) if means else None for name, means in by_input.items()}
+    overall = {name: statistics.fmean(means) if means else None for name, means in by_input.items()}
+    share = overall[PASSED]
+    return overall | {
+        PASSED: share if has_checks else None,
+        FINISHED: None if has_checks else share,
+    }
 
 
 def mean_score(

@@ -69,5 +69,5 @@ class DecisionOptions(GateOptions):
             tolerance=self.tolerance,
             max_increase=dict(self.max_increase),
             allow_regressions=self.allow_regressions,
-            looks="until stopped" if self.stop_early else "once",
+            stop_early=self.stop_early,
         )

@@ -14,10 +14,10 @@ import msgspec
 from agency_eval.analysis import sequential, significance
 from agency_eval.analysis.measurements import (
     PREFERENCE,
+    Experiment,
     MeasuredInput,
     MeasuredPair,
     Missing,
-    Rules,
 )
 
 FEWEST_LABELS = 10
@@ -62,12 +62,16 @@ class _Test(msgspec.Struct):
     p_value: float
 
 
-def estimate(observations: Iterable[Sequence[MeasuredInput]], rules: Rules) -> Estimate | None:
+def estimate(
+    observations: Iterable[Sequence[MeasuredInput]], alpha: float, experiment: Experiment
+) -> Estimate | None:
     """Estimate the people's preference, or return None if it needs labels and has none.
 
     The inputs are as `for_people` gives them. The interval holds whatever the skips would show.
     """
-    sample = _Sample(observations, rules)
+    # Under `compare --stop-early`, the results decided how many inputs were run.
+    was_stopped = experiment.watches_passed and experiment.looks == "until stopped"
+    sample = _Observations(observations, alpha, was_stopped)
     labelled = [unit for unit in sample.units if unit.label is not None]
     if not sample.settled or (sample.units and not labelled):
         return None
@@ -107,11 +111,13 @@ def prediction(pairs: Sequence[MeasuredPair]) -> float:
     return fmean([0 if isinstance(pair.preference, Missing) else pair.preference for pair in pairs])
 
 
-class _Sample:
+class _Observations:
     """Some observations, each as the part that is settled and the inputs that can be labelled."""
 
-    def __init__(self, observations: Iterable[Sequence[MeasuredInput]], rules: Rules) -> None:
-        self._rules = rules
+    def __init__(
+        self, observations: Iterable[Sequence[MeasuredInput]], alpha: float, was_stopped: bool
+    ) -> None:
+        self._fixed_alpha, self._was_stopped = alpha, was_stopped
         self.settled: list[float] = []
         self.units: list[_Unit] = []
         self._settled_decided = 0.0
@@ -206,13 +212,8 @@ class _Sample:
         found = ((unit, skips_as if unit.is_skipped else unit.label) for unit in self.units)
         return [(unit, label) for unit, label in found if label is not None]
 
-    @property
-    def _was_stopped(self) -> bool:
-        """Whether the results decided how many inputs were run, as in `compare --stop-early`."""
-        return self._rules.watches_passed and self._rules.looks == "until stopped"
-
     def _alpha(self, count: int) -> float:
-        alpha = self._rules.alpha
+        alpha = self._fixed_alpha
         return sequential.level_at_any_stop(alpha, count) if self._was_stopped else alpha
 
     def _p_value(self, p_value: float, count: int) -> float:

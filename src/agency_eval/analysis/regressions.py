@@ -1,23 +1,24 @@
-"""Inputs that broke, and whether chance could explain them."""
+"""Which inputs B passes less often than A, and whether chance could explain them."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import msgspec
 
-from agency_eval.analysis import significance
-from agency_eval.analysis.measurements import MeasuredInput, Rules
+from agency_eval.analysis import evidence
+from agency_eval.analysis.evidence import FINISHING, FIRST_CHECK, Evidence
+from agency_eval.analysis.measurements import Experiment, MeasuredInput, Rules
+from agency_eval.analysis.reshuffling import Reshuffling
 from agency_eval.core.json_text import Stored
 
-# The most of alpha that the count of broken inputs may take. The findings get what it leaves.
-_SHARE_OF_ALPHA = 0.6
-_SHARE_FOR_CONFIRMING = 0.5
-_BROKEN_FOR_ONE_MENDED = 3
-
-Rule = Literal["beyond chance", "nothing varied", "one trial", "over the allowance", "tried again"]
-_Criterion = str | None
-"""A check's label, or None for finishing."""
+MOST_FOLLOW_UPS = 19
+SHARE_OF_ALPHA = 0.5
+"""What the evidence of single inputs may take. The findings get the rest."""
+# With a fixed number of trials, the part of that which goes to the strongest input by itself.
+_SHARE_FOR_ONE_INPUT = 0.25
+# As much as one pass of A against one failure of B.
+_STRONG_EVIDENCE = 3
+_SUSPECTS_FOR_ONE_NOISY_INPUT = 3
 
 
 class Regression(Stored):
@@ -27,160 +28,186 @@ class Regression(Stored):
     check: str | None
     detail: str
     confirmed: bool = False
-    """False while chance could explain it."""
+    """False while it is only a suspect, which chance could explain."""
 
     def __str__(self) -> str:
         return f"{self.check or 'B failed'}: {self.detail}"
 
 
-class Breakage(msgspec.Struct, kw_only=True):
-    """What broke from A to B."""
+class Suspect(Stored, kw_only=True):
+    """An input that B may pass less often than A, with the counts of all its trials."""
 
-    regressions: list[Regression] = []
-    broken: list[MeasuredInput]
-    unsettled: list[MeasuredInput] = []
-    """Those that seem broken, and have not yet been tried again often enough."""
-    mended: int
-    rule: Rule | None = None
-    """The rule by which the broken inputs make B worse, if they do."""
-    are_confirmed: bool = False
-    critical: list[Regression]
-    new_crashes: list[Regression]
+    input_id: str
+    check: str | None = None
+    """Set if the counts are of one check, as the input as a whole shows less."""
+    counts_finishing: bool = False
+    """Whether the counts are of finishing, for the same reason."""
+    passed: tuple[int, int]
+    trials: tuple[int, int]
+    """These two are A's and B's."""
+    evidence: float
+    confirmed: bool
+    """Whether it is a regression, which chance doesn't explain."""
+
+    def __str__(self) -> str:
+        verb = "finished" if self.counts_finishing else "passed"
+        a, b = (f"{n:,} of {of:,}" for n, of in zip(self.passed, self.trials, strict=True))
+        return f"A {verb} {a}, B {b}" + (f" ({self.check})" if self.check else "")
+
+
+class Harm(msgspec.Struct, kw_only=True):
+    """What the evidence of single inputs comes to."""
+
+    suspects: list[Suspect] = []
+    """The strongest is first."""
+    rule: Literal["beyond chance", "over the allowance"] | None = None
+    """The rule by which they make B worse, if they do."""
+    counted: list[Suspect] = []
+    """Those that the rule rests on."""
+    unsettled: list[Suspect] = []
+    """Those that need more trials before a gate may pass."""
     spent: float = 0
-    """The chance that the count of broken inputs would call an unchanged agent worse."""
+    """The chance that this would call an unchanged agent worse."""
 
 
-class _Pattern(msgspec.Struct):
-    """What one input's trials show."""
-
-    broken: list[_Criterion] = []
-    is_mended: bool = False
-    varied: bool = False
-    chance: float = 0
-    """Of being broken, were its trials dealt to the sides at random."""
+Weighed = Sequence[tuple[MeasuredInput, Evidence]]
 
 
-def trials_to_confirm(check_counts: Sequence[int], alpha: float) -> int:
-    """Return how many times running an input must split one way for chance to be ruled out.
-
-    Equal sides do so t times with a chance of at most 4^-t, for each check of each input.
-    """
-    return max(1, math.ceil(math.log(_criteria(check_counts) / (_SHARE_FOR_CONFIRMING * alpha), 4)))
+def weigh_inputs(inputs: Sequence[MeasuredInput]) -> Weighed:
+    """Put each input that both sides have beside its evidence."""
+    return [(item, evidence.evidence_of(item)) for item in inputs if not item.is_new]
 
 
-def needs_another_trial(item: MeasuredInput, enough: int) -> bool:
-    """Say whether an input seems broken, on fewer than `enough` trials a side."""
-    return min(map(len, item.all_trials())) < enough and bool(_pattern(item).broken)
+def find_harm(
+    weighed: Weighed, rules: Rules, experiment: Experiment, *, is_final: bool = True
+) -> Harm:
+    """List the suspects, and say whether they make B worse. Unless `is_final`, more may be run."""
+    everything = [found for _, found in weighed]
+    suspects = [(item, found) for item, found in weighed if found.is_suspect]
+    suspects.sort(key=lambda pair: (-pair[1].value, pair[0].input_id))
+    test = _test_as_it_went if experiment.follows_up else _test_by_reshuffling
+    is_beyond_chance, stands_out, spent = test(everything, rules.alpha)
+    is_steady = is_final and _is_steady(everything, experiment)
+    # An allowance is a limit on regressions, so they are named even where they are too few.
+    may_name = is_beyond_chance or rules.allow_regressions is not None
 
+    harm, broken = Harm(spent=spent), []
+    for item, found in suspects:
+        is_broken = any(counts.is_broken for counts in found.criteria)
+        is_regression = (may_name and stands_out(found)) or (is_steady and is_broken)
+        suspect = _suspect(item, found, is_regression)
+        harm.suspects.append(suspect)
+        if is_regression or (is_broken and not experiment.follows_up):
+            broken.append(suspect)
+        if not is_regression and _needs_more_trials(item, found, experiment):
+            harm.unsettled.append(suspect)
 
-def find_breakage(inputs: Sequence[MeasuredInput], rules: Rules) -> Breakage:
-    """Find the broken inputs, the failed critical checks, and the new inputs that always crash."""
-    compared = [item for item in inputs if not item.is_new]
-    patterns = list(map(_pattern, compared))
-    broken = [(item, p.broken) for item, p in zip(compared, patterns, strict=True) if p.broken]
-    found = Breakage(
-        broken=[item for item, _ in broken],
-        mended=sum(pattern.is_mended and not pattern.broken for pattern in patterns),
-        critical=[failure for item in inputs for failure in _critical_failures(item)],
-        new_crashes=[
-            _regression(item, None, True)
-            for item in inputs
-            if item.is_new and {trial.status for trial in item.all_trials()[1]} == {"failed"}
-        ],
-    )
-    if rules.confirms:
-        _weigh_each(found, compared, rules)
-    else:
-        _weigh_together(found, compared, patterns, rules)
+    regressions = [suspect for suspect in harm.suspects if suspect.confirmed]
     if rules.allow_regressions is not None:
-        found.rule = "over the allowance" if len(found.broken) > rules.allow_regressions else None
-        found.spent = 0
-    found.rule = found.rule if found.broken else None
-    unsettled = {item.input_id for item in found.unsettled}
-    regressions = [
-        _regression(item, criterion, found.are_confirmed and item.input_id not in unsettled)
-        for item, criteria in broken
-        for criterion in criteria
-    ]
-    distinct = {
-        (r.input_id, r.check): r for r in [*regressions, *found.critical, *found.new_crashes]
-    }
-    found.regressions = list(distinct.values())
-    return found
+        harm.spent = 0
+        if len(broken) > rules.allow_regressions:
+            harm.rule, harm.counted = "over the allowance", broken
+    elif harm.suspects and (is_beyond_chance or regressions):
+        harm.rule, harm.counted = "beyond chance", regressions or harm.suspects
+    if not experiment.follows_up:
+        is_counted = rules.allow_regressions is not None
+        if is_counted or _noise_explains(len(harm.unsettled), everything):
+            harm.unsettled = []
+    return harm
 
 
-def _weigh_together(
-    found: Breakage, compared: list[MeasuredInput], patterns: list[_Pattern], rules: Rules
-) -> None:
-    """With a fixed number of trials, ask whether more inputs broke than chance explains."""
-    has_trials = any(max(map(len, item.all_trials())) > 1 for item in compared)
-    tails = significance.count_tails([pattern.chance for pattern in patterns if pattern.chance])
-    level = _SHARE_OF_ALPHA * rules.alpha
-    is_beyond_chance = bool(tails[len(found.broken)] <= level)
-    is_steady = has_trials and not any(pattern.varied for pattern in patterns)
-    if has_trials:
-        found.rule = (
-            "nothing varied" if is_steady else "beyond chance" if is_beyond_chance else None
-        )
-        found.spent = float(tails[tails <= level].max())
-    elif len(found.broken) > _BROKEN_FOR_ONE_MENDED * found.mended:
-        found.rule = "one trial"
-    found.are_confirmed = is_steady or (is_beyond_chance and found.rule is not None)
+def describe_suspects(weighed: Weighed, harm: Harm) -> list[Regression]:
+    """List what failed on each suspect: the agent itself, or some of its checks."""
+    by_id = {item.input_id: (item, found) for item, found in weighed if found.is_suspect}
+    regressions = []
+    for suspect in harm.suspects:
+        item, found = by_id[suspect.input_id]
+        for check, detail in _what_failed(item, found).items():
+            regressions.append(Regression(item.input_id, check, detail, suspect.confirmed))
+    return regressions
 
 
-def _weigh_each(found: Breakage, compared: list[MeasuredInput], rules: Rules) -> None:
-    """With extra trials, an input is broken once it has split one way often enough."""
-    counts = [max((len(trial.checks) for trial in item.b), default=0) for item in compared]
-    enough = trials_to_confirm(counts, rules.alpha)
-    found.unsettled = [item for item in found.broken if needs_another_trial(item, enough)]
-    found.broken = [item for item in found.broken if not needs_another_trial(item, enough)]
-    found.rule, found.are_confirmed = "tried again", True
-    found.spent = _criteria(counts) * 4.0**-enough
+_Test = tuple[bool, Callable[[Evidence], bool], float]
+"""Whether the evidence is beyond chance, which inputs stand out alone, and the alpha it takes."""
 
 
-def _criteria(check_counts: Sequence[int]) -> int:
-    return max(1, sum(max(1, count) for count in check_counts))
+def _test_as_it_went(inputs: Sequence[Evidence], alpha: float) -> _Test:
+    level, least = SHARE_OF_ALPHA * alpha, evidence.least_to_name(inputs, alpha)
+    return evidence.pooled(inputs) * level >= 1, lambda found: found.value >= least, level
 
 
-def _pattern(item: MeasuredInput) -> _Pattern:
-    (a, b), pattern = item.all_trials(), _Pattern()
-    if not (a and b):
-        return pattern
-    trials, count_a = a + b, len(a)
-    statuses: dict[_Criterion, list[str]] = {
-        None: ["passed" if trial.status == "ok" else "failed" for trial in trials]
-    }
-    for results in zip(*(trial.checks for trial in trials), strict=True):
-        if all(result.status != "unjudged" for result in results):
-            statuses[results[0].check] = [result.status for result in results]
-    could_break = set()
-    for criterion, found in statuses.items():
-        passes = tuple(status == "passed" for status in found)
-        on_a, on_b = sum(passes[:count_a]), sum(passes[count_a:])
-        if on_a + on_b == count_a:
-            could_break.add(passes)
-        if on_a == count_a and on_b == 0:
-            pattern.broken.append(criterion)
-        pattern.is_mended |= on_b == len(b) and found[:count_a].count("failed") == count_a
-        pattern.varied |= 0 < on_a < count_a or 0 < on_b < len(b)
-    # Each such set of passes is broken by exactly one deal of the trials, and no two by the same.
-    pattern.chance = len(could_break) / math.comb(len(trials), count_a)
-    if None in pattern.broken:
-        pattern.broken = [None]  # Its checks fail only because it did.
-    return pattern
+def _test_by_reshuffling(inputs: Sequence[Evidence], alpha: float) -> _Test:
+    level, reshuffling = SHARE_OF_ALPHA * alpha, Reshuffling(inputs)
+    is_beyond_chance = (
+        reshuffling.chance_of_strongest <= _SHARE_FOR_ONE_INPUT * level
+        or reshuffling.chance_of_total <= (1 - _SHARE_FOR_ONE_INPUT) * level
+    )
+    suspects = {found for found in inputs if found.is_suspect}
+    standing_out = {found for found in suspects if reshuffling.chance_of(found) <= alpha}
+    # A test that no deal could have passed takes no share, as in Tarone's rule.
+    spent = level if reshuffling.least_chance <= level else 0
+    return is_beyond_chance, standing_out.__contains__, spent
 
 
-def _regression(item: MeasuredInput, criterion: _Criterion, confirmed: bool) -> Regression:
-    trial = item.all_trials()[1][0]
-    details = (result.detail for result in trial.checks if result.check == criterion)
-    return Regression(item.input_id, criterion, next(details, trial.error or ""), confirmed)
+def _is_steady(inputs: Sequence[Evidence], experiment: Experiment) -> bool:
+    """Say whether every suspect had the trials to show that the agent is flaky, and it never was.
+
+    With follow-ups, the other inputs are not repeated, so the suspects need more.
+    """
+    criteria = [counts for found in set(inputs) for counts in found.criteria]
+    for counts in criteria:
+        fewer, more = sorted((counts.trials_a, counts.trials_b))
+        has_enough = fewer >= 4 if experiment.follows_up else more >= 2
+        if counts.has_varied or (counts.is_suspicious and not has_enough):
+            return False
+    return True
 
 
-def _critical_failures(item: MeasuredInput) -> list[Regression]:
-    failures = {
-        result.check: Regression(item.input_id, result.check, result.detail, confirmed=True)
-        for trial in reversed(item.all_trials()[1])
-        for result in trial.checks
-        if result.critical and result.status in ("failed", "unknown")
-    }
-    return list(failures.values())
+def _needs_more_trials(item: MeasuredInput, found: Evidence, experiment: Experiment) -> bool:
+    if not experiment.follows_up:
+        return found.strongest > _STRONG_EVIDENCE
+    # A follow-up counts only if it gave a result, which it doesn't where the judge failed.
+    suspicious = (counts for counts in found.criteria if counts.is_suspicious)
+    trials = min(min(counts.trials_a, counts.trials_b) for counts in suspicious)
+    return trials < len(item.b) + MOST_FOLLOW_UPS
+
+
+def _noise_explains(strong_suspects: int, inputs: Sequence[Evidence]) -> bool:
+    """Say whether enough of the other inputs varied, or were mended, to make suspects ordinary."""
+    noisy = sum(
+        found.strongest <= _STRONG_EVIDENCE
+        and any(counts.has_varied or counts.is_mended for counts in found.criteria)
+        for found in inputs
+    )
+    return strong_suspects <= _SUSPECTS_FOR_ONE_NOISY_INPUT * noisy
+
+
+def _suspect(item: MeasuredInput, found: Evidence, is_regression: bool) -> Suspect:
+    suspicious = [index for index, counts in enumerate(found.criteria) if counts.is_suspicious]
+    # Of equally strong ones this is the first, so the input as a whole before any part.
+    shown = max(suspicious, key=lambda index: found.criteria[index].evidence)
+    counts = found.criteria[shown]
+    return Suspect(
+        input_id=item.input_id,
+        check=item.b[0].checks[shown - FIRST_CHECK].check if shown >= FIRST_CHECK else None,
+        counts_finishing=shown == FINISHING,
+        passed=(counts.passed_a, counts.passed_b),
+        trials=(counts.trials_a, counts.trials_b),
+        evidence=float(f"{found.value:.3g}"),
+        confirmed=is_regression,
+    )
+
+
+def _what_failed(item: MeasuredInput, found: Evidence) -> dict[str | None, str]:
+    """Return the detail of B's first failure of each criterion that is to blame."""
+    failures: dict[int, tuple[str | None, str]] = {}
+    for trial in item.all_trials()[1]:
+        if trial.status == "failed":  # Its checks fail only because it did.
+            failures.setdefault(FINISHING, (None, trial.error or ""))
+            continue
+        for index, result in enumerate(trial.checks, FIRST_CHECK):
+            if result.status in ("failed", "unknown"):
+                failures.setdefault(index, (result.check, result.detail))
+    to_blame = [index for index in sorted(failures) if found.criteria[index].is_suspicious]
+    # Where B fails now one check and now another, no one of them is suspicious.
+    return dict(failures[index] for index in to_blame or sorted(failures))

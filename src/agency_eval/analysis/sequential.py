@@ -16,7 +16,7 @@ _STAKE_VARIANCE = 0.16
 
 def p_value(wins_a: int, wins_b: int) -> float:
     """Return the two-sided p-value of a lead, which holds whenever the count was stopped."""
-    return math.exp(min(0, -_log_wealth(wins_a, wins_b, 0.5)))
+    return math.exp(min(0, -_log_wealth(wins_a, wins_b)))
 
 
 def final_p_value(wins_a: int, wins_b: int, alpha: float) -> float:
@@ -35,21 +35,6 @@ def final_p_value(wins_a: int, wins_b: int, alpha: float) -> float:
             stopped, going, fewest = stopped + 2 * going[0], going[1:-1], fewest + 1
     as_far = going[: max(0, min(wins_a, wins_b) - fewest + 1)].sum()
     return min(1.0, float(stopped + 2 * as_far))
-
-
-def interval(wins_a: int, wins_b: int, alpha: float) -> tuple[float, float]:
-    """Return every win rate for B at whose odds the bettors would not have got rich."""
-
-    def lower(losses: int, wins: int) -> float:
-        if wins == 0:
-            return 0.0
-        return _last_true(
-            lambda rate: _log_wealth(losses, wins, rate) > -math.log(alpha),
-            0.0,
-            wins / (wins + losses),
-        )
-
-    return lower(wins_a, wins_b), 1 - lower(wins_b, wins_a)
 
 
 def rules_out(net_wins: Mapping[float, int], mean: float, alpha: float) -> bool:
@@ -94,17 +79,14 @@ def could_decide_within(results: int, wins_a: int, wins_b: int, alpha: float) ->
     return p_value(fewer, more + results) < alpha
 
 
-def _log_wealth(wins_a: int, wins_b: int, rate_b: float) -> float:
-    fewer, more = sorted((wins_a, wins_b))
+def _log_wealth(wins_a: int, wins_b: int) -> float:
+    fewer, more = sorted((wins_a, wins_b))  # So that it is exactly the same whichever side is A.
     terms = [
         term
         for won, lost in _LOG_ODDS
         for term in (more * won + fewer * lost, more * lost + fewer * won)
     ]
-    mixture = _log_mean_exp(terms)
-    if rate_b == 0.5:  # Exactly the same whichever side is called A.
-        return mixture + (wins_a + wins_b) * math.log(2)
-    return mixture - wins_b * math.log(rate_b) - wins_a * math.log1p(-rate_b)
+    return _log_mean_exp(terms) + (wins_a + wins_b) * math.log(2)
 
 
 def _log_mean_exp(terms: list[float]) -> float:

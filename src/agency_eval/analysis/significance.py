@@ -1,7 +1,6 @@
 """Tests and intervals for a number of inputs that was fixed in advance."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,9 +9,8 @@ if TYPE_CHECKING:
 
     Array = np.ndarray[tuple[int, ...], np.dtype[np.float64]]
 
-# Shares of up to six trials are whole sixtieths.
-_WEIGHT_STEPS = 60
-_MOST_SUMMED_EXACTLY = 100
+_MOST_LISTED, _MOST_SUMMED = 30, 100
+_GRID_STEPS = 2**16
 
 
 def share(part: float, whole: float) -> float | None:
@@ -46,23 +44,43 @@ def sign_flip_test(differences: "Array") -> float:
 
     It is the sign test when the differences are all of one size.
     """
+    differences = differences[differences != 0]
+    sizes = abs(differences)
+    if len(sizes) == 0 or sizes.min() >= sizes.max() * (1 - 1e-9):
+        return sign_test(int((differences < 0).sum()), int((differences > 0).sum()))
+    if len(sizes) > _MOST_SUMMED:
+        return normal_test(differences.sum(), (differences**2).sum())
+    # A mean is at least as far from zero if the sizes that go against it add up to no more.
+    against = min(sizes[differences < 0].sum(), sizes[differences > 0].sum())
+    chance_up_to = _listed_chance if len(sizes) <= _MOST_LISTED else _summed_chance
+    return min(1.0, 2 * chance_up_to(sizes / sizes.sum(), against / sizes.sum() + 1e-14))
+
+
+def _listed_chance(sizes: "Array", most: float) -> float:
+    """Return the chance that a random subset adds up to at most `most`, by listing its halves."""
     import numpy as np
 
-    differences = differences[differences != 0]
-    sizes = np.abs(differences)
-    weights = np.ceil(sizes / sizes.max(initial=1e-300) * _WEIGHT_STEPS - 1e-9).clip(1).astype(int)
-    if len(set(weights.tolist())) <= 1:
-        return sign_test(int((differences < 0).sum()), int((differences > 0).sum()))
-    if len(weights) > _MOST_SUMMED_EXACTLY:
-        return normal_test(differences.sum(), (differences**2).sum())
-    weights //= np.gcd.reduce(weights)
-    # The chance of each total for the differences that come up positive.
-    chances = np.zeros(weights.sum() + 1)
+    halves = []
+    for half in (sizes[::2], sizes[1::2]):
+        sums = np.zeros(1)
+        for size in half:
+            sums = np.concatenate([sums, sums + size])
+        halves.append(np.sort(sums))
+    subsets = np.searchsorted(halves[0], most - halves[1], side="right").sum()
+    return math.ldexp(int(subsets), -len(sizes))
+
+
+def _summed_chance(sizes: "Array", most: float) -> float:
+    """Return the same for sizes that add up to 1, on a fine grid. Its rounding only raises it."""
+    import numpy as np
+
+    chances = np.zeros(int(most * _GRID_STEPS) + 1)
     chances[0] = 1
-    for weight in weights.tolist():
-        chances[weight:] += chances[:-weight]
-    leading = weights[differences * differences.sum() > 0].sum()
-    return min(1.0, 2 * float(chances[leading:].sum() / chances.sum()))
+    for size in sizes:
+        steps = int(size * _GRID_STEPS)
+        if steps < len(chances):
+            chances[steps:] += chances[: len(chances) - steps]
+    return math.ldexp(float(chances.sum()), -len(sizes))
 
 
 def normal_test(total: float, variance: float) -> float:
@@ -114,25 +132,14 @@ def change_interval(differences: "Array", largest: float, alpha: float) -> tuple
     return low, high
 
 
-def count_tails(chances: Sequence[float]) -> "Array":
-    """For independent events with these chances, return the chance of 0, 1, 2... or more."""
-    import numpy as np
-    from scipy.special import bdtr
-
-    masses = np.ones(1)
-    for chance, count in Counter(chances).items():
-        masses = np.convolve(masses, np.diff(bdtr(np.arange(count + 1), count, chance), prepend=0))
-    return np.append(masses[::-1].cumsum()[::-1], 0)
-
-
-def shared_level(least_p_values: Sequence[float], budget: float) -> tuple[float, int]:
-    """Split a budget of false findings among tests, and count those that got a share.
+def shared_level(least_p_values: Sequence[float], total: float) -> tuple[float, int]:
+    """Split a chance of false findings among tests, and count those that got a share.
 
     This is Tarone's form of Bonferroni's rule: a test with too few differing inputs to reach the
     level, whatever their direction, can't give a false finding and needs no share.
     """
     for shares in range(1, len(least_p_values) + 1):
-        able = sum(least < budget / shares for least in least_p_values)
+        able = sum(least < total / shares for least in least_p_values)
         if able <= shares:
-            return budget / shares, able
-    return budget, 0
+            return total / shares, able
+    return total, 0

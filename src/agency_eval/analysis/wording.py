@@ -1,54 +1,92 @@
 """The words of a decision."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.analysis.failures import Failures
 from agency_eval.analysis.findings import Finding
-from agency_eval.analysis.measurements import PASSED, PREFERENCE, Rules
-from agency_eval.analysis.regressions import Breakage, Regression
+from agency_eval.analysis.measurements import FINISHED, PASSED, PREFERENCE, Experiment, Rules
+from agency_eval.analysis.regressions import Harm, Regression, Suspect
+from agency_eval.analysis.suite_size import SMALL_CHANGE, SuiteSize
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.messages import confidence_level, counted, figure, listed, one_line
 
-_SHARES = {PREFERENCE: "the judge's preference", PASSED: "its pass rate"}
+_SHARES = {
+    PREFERENCE: "the judge's preference",
+    PASSED: "its pass rate",
+    FINISHED: "the share that finishes",
+}
 
 
 class Claim(msgspec.Struct):
     """One way in which B is better or worse, as a clause."""
 
     text: str
-    is_overall: bool = False
-    is_for_tag: bool = False
+    kind: Literal["overall", "tag", "inputs", "failure"]
+    finding: Finding | None = None
 
 
 def headline(better: Sequence[Claim], worse: Sequence[Claim]) -> str:
     """Word a decision in which something is better, worse or both, by the first claim of each."""
     if not (better and worse):
         claim, verdict = (better[0], "better") if better else (worse[0], "worse")
-        return f"B is {verdict}{' ' if claim.is_for_tag else ': '}{claim.text}."
-    if worse[0].is_overall and not better[0].is_for_tag:
-        return f"B is both better and worse: {better[0].text}, but {worse[0].text}."
-    good = "overall" if better[0].is_overall else better[0].text
-    bad = f"worse {worse[0].text}" if worse[0].is_for_tag else f"also worse: {worse[0].text}"
+        return f"B is {verdict}{' ' if claim.kind == 'tag' else ': '}{claim.text}."
+    gain, loss = better[0], worse[0]
+    if loss.kind == gain.kind == "overall":
+        return f"B is both better and worse: {gain.text}, but {loss.text}."
+    good = "overall" if gain.kind == "overall" else gain.text
+    bad = f"worse {loss.text}" if loss.kind == "tag" else f"also worse: {loss.text}"
     return f"B is better {good}, but {bad}."
 
 
-def no_difference(findings: Sequence[Finding], rules: Rules) -> str:
+def no_difference(findings: Sequence[Finding], experiment: Experiment) -> str:
     """Word a decision in which nothing is better or worse, by what the suite could have missed."""
-    ranges = [_range(finding, rules) for finding in findings[:3]]
-    if len(ranges) > 1 or rules.labels or any(f.name not in _SHARES for f in findings):
-        names = map(_measure, findings)
-        ranges = [f"{text} in {name}" for text, name in zip(ranges, names, strict=False)]
-    return "No difference found." + (f" B could be {', and '.join(ranges)}." if ranges else "")
+    if not findings:
+        return "No difference found."
+    shown = findings[:3]
+    is_plain = len(shown) == 1 and shown[0].name in (PREFERENCE, PASSED) and not experiment.labels
+    ranges = [
+        _range(finding, experiment) + ("" if is_plain else f" in {_measure(finding)}")
+        for finding in shown
+    ]
+    return f"No difference found. B could be {', and '.join(ranges)}."
+
+
+def sameness(differences: Sequence[str]) -> str:
+    """Say that the sides did the same, and what differs between them all the same."""
+    opening = "Both sides did exactly the same on every input"
+    if not differences:
+        return f"{opening}."
+    return f"{opening}, so no input shows the difference in {listed(differences, 5)}."
+
+
+def what_would_settle(size: SuiteSize) -> str:
+    """Say how large a suite would show a small change."""
+    trials = f", or {size.trials} trials of these" if size.trials else ""
+    points = f"{100 * SMALL_CHANGE:g} points"
+    return f"Showing a change of {points} would take about {counted(size.inputs, 'input')}{trials}."
+
+
+def early_stop(inputs: int, experiment: Experiment) -> str | None:
+    """Say what stopping early skipped, if anything. `inputs` counts those that were run."""
+    if count := experiment.inputs_not_run:
+        skipped = f"{count:,} of {counted(inputs + count, 'input')}"
+        return f"Stopped early, without running {skipped}."
+    if count := experiment.inputs_not_judged:
+        return f"Stopped early, without judging {count:,} of {counted(inputs, 'input')}."
+    return None
 
 
 def finding_clause(finding: Finding, rules: Rules) -> str:
     """Word an overall finding, with both sides' means and the interval of the change."""
     a, b = (amount(finding.name, mean) for mean in (finding.a, finding.b))
     spread = f"{change(finding)}, {confidence_level(rules.alpha)} interval {interval(finding)}"
-    if finding.name == PASSED:
-        return f"it passes {b} of trials, against {a} ({spread})"
+    if finding.name in (PASSED, FINISHED):
+        verb = "passes" if finding.name == PASSED else "finishes"
+        return f"it {verb} {b} of trials, against {a} ({spread})"
     if finding.labels is not UNSET:
         basis = counted(finding.labels, "label")
         return f"by {basis}, people prefer it on {b} of the pairs, and A on {a} ({spread})"
@@ -62,12 +100,12 @@ def finding_clause(finding: Finding, rules: Rules) -> str:
     )
 
 
-def tag_claim(tag: str, finding: Finding) -> Claim:
+def tag_clause(tag: str, finding: Finding) -> str:
     """Word a finding for one tag."""
     count_a, count_b = finding.trials
     a, b = round(finding.a * count_a), round(finding.b * count_b)
-    if finding.name == PASSED:
-        figures = f"{a:,} of {count_a:,} passed, now {b:,}"
+    if finding.name in (PASSED, FINISHED):
+        figures = f"{a:,} of {count_a:,} {finding.name}, now {b:,}"
         figures += "" if count_a == count_b else f" of {count_b:,}"
     elif finding.labels is not UNSET:
         shares = f"{amount(PREFERENCE, finding.b)}, and A on {amount(PREFERENCE, finding.a)}"
@@ -76,60 +114,89 @@ def tag_claim(tag: str, finding: Finding) -> Claim:
         figures = f"of {counted(count_a, 'pair')}, it won {b:,} and A won {a:,}"
     else:
         figures = f"{one_line(finding.name)} was {figure(finding.a)}, now {figure(finding.b)}"
-    return Claim(f"on {one_line(tag, 60)} ({figures})", is_for_tag=True)
+    return f"on {one_line(tag, 60)} ({figures})"
 
 
-def certain_failures(breakage: Breakage) -> list[Claim]:
+def plain_failures(failures: Failures) -> list[Claim]:
     """Word the failures that make B worse without a comparison."""
     claims = []
-    if critical := breakage.critical:
+    if critical := failures.critical:
         checks = list(dict.fromkeys(found.check or "" for found in critical))
         noun = "check" if len(checks) == 1 else "checks"
-        claims.append(Claim(f"it failed the critical {noun} {listed(checks)} on {_ids(critical)}"))
-    if crashes := breakage.new_crashes:
-        noun = "input" if len(crashes) == 1 else "inputs"
-        claims.append(Claim(f"it failed every trial of the new or edited {noun} {_ids(crashes)}"))
+        text = f"it failed the critical {noun} {listed(checks)} on {_ids(critical)}"
+        if failures.critical_on_a:
+            text += f", as A did too on {_ids(failures.critical_on_a)}"
+        claims.append(Claim(text, "failure"))
+    if new := failures.new_inputs:
+        noun = "input" if len(new) == 1 else "inputs"
+        text = f"it failed every trial of the new or edited {noun} {_ids(new)}"
+        claims.append(Claim(text, "failure"))
     return claims
 
 
-def broken_inputs(breakage: Breakage, rules: Rules) -> list[Claim]:
-    """Word the broken inputs, if they make B worse."""
-    if breakage.rule is None:
+def harm_claims(harm: Harm, rules: Rules) -> list[Claim]:
+    """Word the regressions, or the suspects together, if they make B worse."""
+    suspects = harm.counted
+    if harm.rule is None:
         return []
-    broken = breakage.broken
-    names = listed([item.input_id for item in broken])
-    what = names if len(broken) == 1 else f"{counted(len(broken), 'input')} ({names})"
-    passes = min(len(item.all_trials()[0]) for item in broken)
-    if breakage.rule == "over the allowance":
-        why = f"and --allow-regressions is {rules.allow_regressions}"
-    elif breakage.rule == "one trial":
-        why = f"and mended {breakage.mended or 'none'}"
+    if harm.rule == "over the allowance":
+        text = f"it broke {_named(suspects)}, and --allow-regressions is {rules.allow_regressions}"
+    elif suspects[0].confirmed:
+        text = f"it broke {_named(suspects)}, which {_tally(suspects)}"
     else:
-        times = "once" if passes == 1 else f"{passes} times of {passes}"
-        why = f"which A passed {times} and B never"
-    return [Claim(f"it broke {what}, {why}")]
+        together = " taken together" if len(suspects) > 1 else ""
+        text = f"it falls behind on {_named(suspects)}{together}, which {_tally(suspects)}"
+    return [Claim(text, "inputs")]
 
 
-def unconfirmed(breakage: Breakage) -> str:
-    """Word the broken inputs that chance could explain, and how to settle the matter."""
-    if breakage.unsettled:
-        names = listed([item.input_id for item in breakage.unsettled])
-        return f"Unconfirmed: {names} broke, but on too few trials to rule out chance."
-    settled = {found.input_id for found in breakage.critical}
-    broken = [item for item in breakage.broken if item.input_id not in settled]
-    if breakage.are_confirmed or not broken:
-        return ""
-    trials = max(len(item.b) for item in broken)
-    advice = f"run both sides with --trials {max(4, trials + 2)} to settle it"
-    if breakage.rule == "one trial":
-        return f"One trial can't tell a broken input from an unlucky one: {advice}."
-    names = listed([item.input_id for item in broken])
-    return f"Unconfirmed: {names} broke, but chance could explain that; {advice}."
+def unsettled_clause(harm: Harm, experiment: Experiment) -> str:
+    """Word the suspects that have had too few trials, and how to settle the matter."""
+    suspects = harm.unsettled
+    clause = f"B may have broken {_named(suspects)}, which {_tally(suspects)}"
+    if experiment.follows_up:
+        return f"{clause}, and the follow-ups were not finished"
+    return f"{clause}; {_advice(suspects)}"
 
 
-def unseen(inputs: int, total: int) -> str:
-    verb = "was" if inputs == 1 else "were"
-    return f"{inputs:,} of {counted(total, 'input')} {verb} not fully run, measured or judged"
+def suspects_sentence(harm: Harm, experiment: Experiment) -> str:
+    """Word the suspects that don't make B worse."""
+    if regressions := [suspect for suspect in harm.suspects if suspect.confirmed]:
+        return f"Within --allow-regressions, it broke {_named(regressions)}."
+    names = listed([suspect.input_id for suspect in harm.suspects])
+    sentence = f"It fell behind on {names}, but chance could explain that"
+    return f"{sentence}." if experiment.follows_up else f"{sentence}; {_advice(harm.suspects)}."
+
+
+def _advice(suspects: Sequence[Suspect]) -> str:
+    trials = max(max(suspect.trials) for suspect in suspects)
+    return f"use compare, or run both sides with --trials {max(4, 2 * trials)}, to settle it"
+
+
+def _named(suspects: Sequence[Suspect]) -> str:
+    """Name some suspects, and the checks that their counts are of."""
+    names = listed([suspect.input_id for suspect in suspects])
+    if len(suspects) > 1:
+        names = f"{counted(len(suspects), 'input')} ({names})"
+    checks = list(dict.fromkeys(suspect.check for suspect in suspects if suspect.check))
+    if not checks:
+        return names
+    if all(suspect.check for suspect in suspects):
+        return f"the {'check' if len(checks) == 1 else 'checks'} {listed(checks)} on {names}"
+    return f"{names} or a check of theirs"
+
+
+def _tally(suspects: Sequence[Suspect]) -> str:
+    """Add up the counts of some suspects."""
+    passed_a, passed_b = (sum(suspect.passed[side] for suspect in suspects) for side in (0, 1))
+    trials_a, trials_b = (sum(suspect.trials[side] for suspect in suspects) for side in (0, 1))
+    verb = "finished" if all(suspect.counts_finishing for suspect in suspects) else "passed"
+    of_a = _times(passed_a) + ("" if trials_a == 1 else f" of {trials_a:,}")
+    of_b = _times(passed_b) + ("" if trials_b == trials_a or not passed_b else f" of {trials_b:,}")
+    return f"A {verb} {of_a} and B {of_b}"
+
+
+def _times(count: int) -> str:
+    return {0: "never", 1: "once"}.get(count, f"{count:,} times")
 
 
 def skips(skipped: int, offered: int) -> str:
@@ -183,9 +250,9 @@ def _is_nought(text: str) -> bool:
     return set(text).isdisjoint("123456789")
 
 
-def _range(finding: Finding, rules: Rules) -> str:
+def _range(finding: Finding, experiment: Experiment) -> str:
     low, high = finding.interval
-    if rules.metrics.get(finding.name) == "lower":
+    if experiment.metrics.get(finding.name) == "lower":
         low, high = -high, -low
     least, most = (_number(finding.name, abs(end)) for end in (low, high))
     unit = " points" if finding.name in _SHARES else ""

@@ -43,7 +43,7 @@ def apply_labels(
         verdict = verdict if os.path.isdir(verdict) else load_result(verdict)
     if not isinstance(verdict, SuiteVerdict):
         raise InputError(f"{name}: --labels needs a verdict on two runs. Name one of those.")
-    if not (verdict.rules and verdict.runs and verdict.show_budget):
+    if not (verdict.measurements and verdict.runs and verdict.show_budget):
         raise InputError(
             f"{name}: is from an earlier release, and lacks the measurements that labels need. "
             f"Run `agency eval judge A B --labels {labels}` on its runs."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agency_eval.analysis.decision import Gate
+from agency_eval.analysis.gate import Gate
 from agency_eval.core.messages import notice
 from agency_eval.results.verdicts import SuiteVerdict
 

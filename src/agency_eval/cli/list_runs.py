@@ -53,10 +53,16 @@ def _row(run: RunOverview) -> list[str]:
         commit or _UNKNOWN,
         f"{len(run.per_input):,}",
         f"{planned:,}" if finished == planned else f"{finished:,} of {planned:,}",
-        percent(run.pass_rate),
+        _passed(run),
         _UNKNOWN if run.cost_usd is None else dollars(run.cost_usd),
         " ".join(one_line(f"{key}={as_text(value)}", 60) for key, value in run.params.items()),
     ]
+
+
+def _passed(run: RunOverview) -> str:
+    if run.finish_rate is not None and run.finish_rate < 1:
+        return f"{percent(run.finish_rate)} finished"
+    return percent(run.pass_rate)
 
 
 def _local_time(moment: str | None) -> str:

@@ -1,14 +1,14 @@
 """Comparing two runs, from their trials to a suite's verdict, for `judge` and `compare` alike."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from agency_eval.analysis import wins
 from agency_eval.analysis.decision import analyse
-from agency_eval.analysis.measurements import PREFERENCE, MeasuredInput, Rules
+from agency_eval.analysis.diagnostics import JudgedPair, diagnose
+from agency_eval.analysis.measurements import PREFERENCE, Experiment, MeasuredInput, Rules
 from agency_eval.checks.python import load_function, refusal_of_stored
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.clock import timestamp
@@ -16,6 +16,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.measurement import Measurement, Missing
 from agency_eval.core.settings import Settings
+from agency_eval.engine.differences import did_the_same, differences
 from agency_eval.engine.jobs import Job
 from agency_eval.engine.label_matching import MatchedLabels, match_labels
 from agency_eval.engine.labels import log_reader, with_labels
@@ -40,6 +41,7 @@ from agency_eval.results.verdicts import (
     SuiteVerdict,
     UnjudgedTrial,
 )
+from agency_eval.runs.layout import Pairing
 from agency_eval.runs.reading import Run
 from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input, same_task
@@ -52,6 +54,8 @@ class ComparedInput(msgspec.Struct, kw_only=True):
     is_trusted: bool
     """Whether `input` comes from the user's suite, and not from a run."""
     is_new: bool
+    is_after_stop: bool = False
+    """Whether it was run after an early stop, for its critical check alone."""
     paired: PairedInput
     follow_ups: dict[int, tuple[Trial, Trial]] = {}
 
@@ -85,19 +89,20 @@ class Comparison:
         self.runs, self.settings, self.rules = runs, settings, rules
         self.inputs: dict[str, ComparedInput] = {}
         self._labels: MatchedLabels | None = None
-        rules.not_compared = incomparable_measures(runs)
-        rules.confirms = are_one_comparison(runs)
+        self._pairing = runs[0].pairing if are_one_comparison(runs) else None
+        """What `compare` stored of itself, if it made these two runs together."""
 
     def use_labels(self, path: StrPath) -> None:
         """Match labels to the inputs now, so that wrong ones are refused before any call."""
         logs_of = log_reader([run.path for run in self.runs], self.settings.show_budget)
         self._labels = match_labels(path, read_labels(path), self._with_pairs(False), logs_of)
 
-    def measure(self, input_id: str, current: Input | None) -> ComparedInput:
+    def measure(
+        self, input_id: str, current: Input | None, *, is_after_stop: bool = False
+    ) -> ComparedInput:
         """Measure every stored trial of an input. `current` is its version in the user's suite."""
         item = current or self._stored_input(input_id)
         is_trusted = current is not None
-        self.rules.metrics |= {metric.name: metric.better for metric in item.metrics}
         a, b = (
             measure_trials(run, item, is_trusted=is_trusted, show=self.settings.show)
             for run in self.runs
@@ -110,7 +115,10 @@ class Comparison:
         if not a_has_it:
             paired.a = [] if is_new else [_absent(item, "it is not in this run")]
         entry = ComparedInput(input=item, is_trusted=is_trusted, is_new=is_new, paired=paired)
-        if self.rules.confirms and a_has_it and b_has_it:
+        if is_after_stop:
+            entry.is_after_stop = True
+            paired.problem, paired.pairs = paired.problem or NotCounted(input_id, "not reached"), []
+        if self._pairing and a_has_it and b_has_it:
             # A pair that only B has finished may still show a critical failure.
             for number in sorted(self.runs[1].follow_ups(input_id)):
                 self.measure_follow_up(entry, number)
@@ -134,17 +142,18 @@ class Comparison:
             observation=entry.paired.observation,
             tags=entry.input.tags,
             is_new=entry.is_new,
+            is_after_stop=entry.is_after_stop,
             a=list(map(measurements_of, entry.paired.a)),
             b=list(map(measurements_of, entry.paired.b)),
             extra=[(measurements_of(a), measurements_of(b)) for a, b in follow_ups],
-            preferences=[] if entry.is_new else self._preferences(entry.paired, stopped_early),
+            preferences=self._preferences(entry, stopped_early),
         )
 
     def measurements(self) -> list[MeasuredInput]:
         return list(map(self.measured, self.inputs))
 
-    def conclude(self, job: Job[Any], *, stopped_early: bool) -> SuiteVerdict:
-        """Make the verdict, from what `job` has had judged."""
+    def conclude(self, job: Job[Any], *, stopped_early: bool, inputs_not_run: int) -> SuiteVerdict:
+        """Make the verdict, from what `job` has had judged. An early stop may have skipped some."""
         self._forget_unrecorded_costs()
         threshold = self.settings.confidence_threshold
         verdicts = [entry.paired.verdict(threshold) for entry in self.inputs.values()]
@@ -152,11 +161,10 @@ class Comparison:
         not_counted = [verdict for verdict in verdicts if isinstance(verdict, NotCounted)]
         wins_of = Counter(verdict.counted_as(threshold) for verdict in judged)
 
-        rules = self._final_rules(not_counted, stopped_early)
+        experiment = self._final_experiment(not_counted, stopped_early, inputs_not_run)
         measurements = self._with_pairs(stopped_early)
-        analysis = analyse(measurements, rules)
+        analysis = analyse(measurements, self.rules, experiment)
         session = job.judges[0].session if job.judges else None
-        pairing = self.runs[0].pairing if rules.confirms else None
         verdict = SuiteVerdict(
             generated_at=timestamp(),
             decision=analysis.decision,
@@ -171,17 +179,19 @@ class Comparison:
             winner=None,
             judge=session.model.name if session else None,
             usage=session.usage if session else Usage(),
-            notes=pairing.notes if pairing else [],
+            notes=self._pairing.notes if self._pairing else [],
             complete=analysis.is_complete,
             stopped=session.stopped if session else None,
             gate=analysis.gate,
             regressions=analysis.regressions,
-            diagnostics=wins.diagnose(list(_judged_pairs(judged, threshold))),
+            suspects=analysis.suspects,
+            diagnostics=diagnose(list(_judged_pairs(judged, threshold))),
             not_counted=not_counted,
             runs=(self._totals(0), self._totals(1)),
             per_input=judged,
             unjudged=[trial for entry in self.inputs.values() for trial in entry.unjudged()],
-            rules=rules,
+            rules=self.rules,
+            experiment=experiment,
             measurements=measurements,
         )
         # Identical responses and crashes alone make no winner, if the judge was needed too.
@@ -190,23 +200,52 @@ class Comparison:
             verdict.winner = winner_by(lead if abs(lead) > self.settings.margin_threshold else 0)
         return with_labels(verdict, self._labels) if self._labels else verdict
 
-    def _final_rules(self, not_counted: list[NotCounted], stopped_early: bool) -> Rules:
-        rules = msgspec.structs.replace(self.rules)
-        pairings = [run.pairing for run in self.runs if run.pairing]
-        if any(pairing.left_out for pairing in pairings) or (stopped_early and pairings):
-            # Which inputs were run depends on their results, and only this test allows for that.
-            rules.looks, rules.watches_passed = "until stopped", True
-        elif rules.looks != "once" and all(entry.reason != "not reached" for entry in not_counted):
-            rules.looks = "until the end"
+    def experiment(self, inputs: Iterable[Input]) -> Experiment:
+        """Describe the experiment on these inputs, as far as it is known before it has ended."""
+        experiment = Experiment(
+            not_compared=incomparable_measures(self.runs),
+            follows_up=self._pairing is not None,
+            looks="until stopped" if self.rules.stop_early else "once",
+        )
+        commands = set()
+        for item in inputs:
+            experiment.metrics |= {metric.name: metric.better for metric in item.metrics}
+            commands |= {check.label for check in item.checks if check.command}
+        experiment.command_checks = sorted(commands)
         if self.settings.position_bias == "none":
             why = "with --position-bias none, a lead may be only the judge's bias"
-            rules.not_compared = rules.not_compared | {PREFERENCE: why}
-        return rules
+            experiment.not_compared[PREFERENCE] = why
+        return experiment
+
+    def _final_experiment(
+        self, not_counted: list[NotCounted], stopped_early: bool, inputs_not_run: int
+    ) -> Experiment:
+        entries = self.inputs.values()
+        experiment = self.experiment(entry.input for entry in entries)
+        not_reached = sum(entry.reason == "not reached" for entry in not_counted)
+        experiment.inputs_not_run = inputs_not_run
+        experiment.inputs_not_judged = not_reached if stopped_early else 0
+        pairings = [run.pairing for run in self.runs if run.pairing]
+        experiment.watches_passed = any(map(_was_watched, pairings))
+        if inputs_not_run or any(entry.is_after_stop for entry in entries):
+            # Which inputs were run depends on their results, and only this test allows for that.
+            experiment.looks, experiment.watches_passed = "until stopped", True
+        elif experiment.watches_passed or self.rules.stop_early:
+            experiment.looks = "until stopped" if not_reached else "until the end"
+
+        pairs = (
+            pair for entry in entries for pair in zip(entry.paired.a, entry.paired.b, strict=True)
+        )
+        has_all = all(len(entry.paired.a) == len(entry.paired.b) for entry in entries)
+        # With --show answer, what the sides did was not compared.
+        experiment.did_the_same = has_all and self.settings.show == "auto" and did_the_same(pairs)
+        experiment.differences = differences(*self.runs)
+        return experiment
 
     def _policy(self) -> Policy:
         settings = self.settings
         return Policy(
-            settings.samples if self.rules.looks == "once" else 2,
+            2 if self.rules.stop_early else settings.samples,
             settings.confidence_threshold,
             settings.margin_threshold,
             settings.position_bias,
@@ -239,7 +278,10 @@ class Comparison:
             measurements.append(item)
         return measurements
 
-    def _preferences(self, paired: PairedInput, stopped_early: bool) -> list[Measurement]:
+    def _preferences(self, entry: ComparedInput, stopped_early: bool) -> list[Measurement]:
+        paired = entry.paired
+        if entry.is_new or entry.is_after_stop:
+            return []
         if paired.problem:
             return [Missing(str(paired.problem))] if paired.assignment.goal else []
         # A pair that an early stop left out is no gap.
@@ -269,11 +311,15 @@ class Comparison:
 
 def require_swapped_orders(settings: Settings, rules: Rules) -> None:
     """Refuse to stop early or to gate on a preference that may be only the judge's bias."""
-    if settings.position_bias == "none" and (rules.looks != "once" or rules.fail_if):
+    if settings.position_bias == "none" and (rules.stop_early or rules.fail_if):
         raise InputError(
             "--stop-early and --fail-if need a conclusion, and --position-bias none can't tell "
             "a lead from the judge's bias. Use --position-bias swap."
         )
+
+
+def _was_watched(pairing: Pairing) -> bool:
+    return bool(pairing.options.get("stop_early"))
 
 
 def _has_task(run: Run, input_id: str, item: Input) -> bool:
@@ -310,10 +356,10 @@ def _require_commands(item: Input, versions: list[Input]) -> None:
                 )
 
 
-def _judged_pairs(verdicts: list[InputVerdict], threshold: int) -> Iterator[wins.JudgedPair]:
+def _judged_pairs(verdicts: list[InputVerdict], threshold: int) -> Iterator[JudgedPair]:
     for pair in (pair for verdict in verdicts for pair in verdict.trials or [verdict]):
         a, b = pair.inputs
-        yield wins.JudgedPair(
+        yield JudgedPair(
             task=pair.task or pair.input_id,
             responses=(a.response, b.response),
             finished=(a.status == "ok", b.status == "ok"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from agency_eval.analysis.decision import MOST_UNSEEN
+from agency_eval.analysis.gaps import MOST_UNSEEN
 from agency_eval.analysis.measurements import MeasuredInput, MeasuredPair
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath

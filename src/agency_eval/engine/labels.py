@@ -17,10 +17,11 @@ from agency_eval.runs.reading import Run
 
 def with_labels(verdict: SuiteVerdict, labels: MatchedLabels) -> SuiteVerdict:
     """Conclude a verdict again from its measurements, with these labels in place of any others."""
-    assert verdict.rules
-    rules = replace(verdict.rules, labels="drawn" if labels.has_positions else "unverified")
+    experiment = replace(
+        verdict.experiment, labels="drawn" if labels.has_positions else "unverified"
+    )
     inputs = list(map(labels.given_to, verdict.measurements))
-    analysis = analyse(inputs, rules)
+    analysis = analyse(inputs, verdict.rules, experiment)
     own = (finding for finding in verdict.measures if finding.name == PREFERENCE)
     return replace(
         verdict,
@@ -29,7 +30,9 @@ def with_labels(verdict: SuiteVerdict, labels: MatchedLabels) -> SuiteVerdict:
         by_tag=analysis.by_tag,
         gate=analysis.gate,
         complete=analysis.is_complete,
-        rules=rules,
+        regressions=analysis.regressions,
+        suspects=analysis.suspects,
+        experiment=experiment,
         measurements=inputs,
         labels=Labels(
             source=labels.source,

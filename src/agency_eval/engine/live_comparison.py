@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import msgspec
 
-from agency_eval.analysis.decision import analyse
+from agency_eval.analysis.decision import headline_so_far
 from agency_eval.analysis.measurements import MeasuredInput, Rules
-from agency_eval.analysis.regressions import trials_to_confirm
+from agency_eval.analysis.regressions import MOST_FOLLOW_UPS
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import counted, dollars
 from agency_eval.core.settings import Settings
@@ -61,9 +61,6 @@ class LiveComparison(Job[SuiteVerdict]):
     ) -> None:
         self.versions, self.judges = versions, [judge] if judge else []
         self._settings, self._rules, self._seed = settings, rules, seed
-        rules.watches_passed = rules.looks != "once"
-        suite = versions.inputs.values()
-        self._enough = trials_to_confirm([len(item.checks) for item in suite], rules.alpha)
         self._comparison: Comparison | None = None
         self._measuring = asyncio.Lock()
         self._progress = CompareProgress(len(versions.inputs))
@@ -78,8 +75,10 @@ class LiveComparison(Job[SuiteVerdict]):
     async def opened(self) -> AsyncIterator[None]:
         async with self.versions.opened():
             a, b = self.versions.runners
-            self._policy = self._make_policy(await self.versions.places.capacity())
             self._comparison = Comparison((a.run, b.run), self._settings, self._rules)
+            self._experiment = self._comparison.experiment(self.versions.inputs.values())
+            self._experiment.watches_passed = self._rules.stop_early
+            self._policy = self._make_policy(await self.versions.places.capacity())
             if self.judges:
                 name_what_may_be_sent(self._settings.show)
             catching_up = asyncio.create_task(self._keep_findings_fresh())
@@ -126,7 +125,7 @@ class LiveComparison(Job[SuiteVerdict]):
         return CompareEstimate(
             **msgspec.structs.asdict(usage),
             trials=versions.trials_to_run(),
-            extra_trials_for_a_split=2 * max(0, self._enough - versions.trials),
+            extra_trials_for_a_split=2 * MOST_FOLLOW_UPS,
         )
 
     def conclude(self) -> SuiteVerdict:
@@ -137,7 +136,7 @@ class LiveComparison(Job[SuiteVerdict]):
             if input_id not in comparison.inputs:
                 self._measure_first_trials(input_id)
         comparison.inputs = {input_id: comparison.inputs[input_id] for input_id in planned}
-        verdict = comparison.conclude(self, stopped_early=bool(left_out))
+        verdict = comparison.conclude(self, stopped_early=False, inputs_not_run=len(left_out))
         if why := self.stopped or verdict.stopped or self.versions.why_unfinished():
             verdict.stopped = f"{why.removesuffix('.')}. (Pass --resume {self.versions.run_id}.)"
         verdict.spend = self._spend(len(planned))
@@ -151,19 +150,21 @@ class LiveComparison(Job[SuiteVerdict]):
         return ComparePolicy(
             map(tuple, observations.values()),
             self._rules,
-            self._enough,
+            self._experiment,
             trials=self.versions.trials,
             seed=self._seed,
             has_goals=any(item.goal for item in suite),
+            critical={item.id for item in suite if any(check.critical for check in item.checks)},
             places=places,
         )
 
     def _measure_first_trials(self, input_id: str) -> ComparedInput:
         assert self._comparison
         item = self.versions.inputs[input_id]
+        is_after_stop = input_id in self._policy.after_stop
         for runner in self.versions.runners:
             runner.run.reopen(item, runner.folders[input_id])
-        return self._comparison.measure(input_id, item)
+        return self._comparison.measure(input_id, item, is_after_stop=is_after_stop)
 
     def _measure_follow_up(self, input_id: str, step: Step) -> Sequence[Trial]:
         assert self._comparison
@@ -176,7 +177,7 @@ class LiveComparison(Job[SuiteVerdict]):
         return entry.paired.pairs
 
     def _orders(self, turn: int) -> list[Order]:
-        return self.judges[0].orders(turn, None if self._rules.looks == "once" else 2)
+        return self.judges[0].orders(turn, 2 if self._rules.stop_early else None)
 
     def _estimate_calls(self, judge: Judge) -> None:
         numbers = range(self.versions.trials)
@@ -190,12 +191,13 @@ class LiveComparison(Job[SuiteVerdict]):
                     judge.estimate(judge.truth(assignment, side, check.meets))
 
     def _store_what_was_left_out(self) -> None:
-        """Note in both runs which inputs stopping early made unnecessary."""
-        if not (left_out := self._policy.left_out):
+        """Note in both runs which inputs came after an early stop."""
+        left_out, after_stop = self._policy.left_out, sorted(self._policy.after_stop)
+        if not (left_out or after_stop):
             return
         for plan in (runner.plan for runner in self.versions.runners):
             assert plan.config.pairing
-            plan.config.pairing.left_out = left_out
+            plan.config.pairing.left_out, plan.config.pairing.after_stop = left_out, after_stop
             write_json(plan.root / layout.CONFIG, plan.config)
 
     def _spend(self, inputs: int) -> Spend:
@@ -208,7 +210,7 @@ class LiveComparison(Job[SuiteVerdict]):
             trials=len(paid),
             extra_trials=sum(number > versions.trials for number in finished),
             reused_trials=len(finished) - len(paid),
-            fixed_trials=2 * max(self._enough, versions.trials) * inputs,
+            fixed_trials=2 * max(finished, default=0) * inputs,
             agent_cost_usd=sum(costs) if costs else None,
             user_cost_usd=sum(users) if users else None,
         )
@@ -235,9 +237,10 @@ class LiveComparison(Job[SuiteVerdict]):
     def _update_findings(self) -> None:
         started, self._has_new_results = time.monotonic(), False
         # These are looks along the way, which only the test of --stop-early allows for.
-        rules = msgspec.structs.replace(
-            self._rules, fail_if=None, looks="until stopped", watches_passed=True
+        experiment = msgspec.structs.replace(
+            self._experiment, looks="until stopped", watches_passed=True
         )
-        self._progress.findings = analyse(list(self._done.values()), rules).decision.text
+        done = list(self._done.values())
+        self._progress.findings = headline_so_far(done, self._rules, experiment)
         took = time.monotonic() - started
         self._next_findings_at = started + max(_SECONDS_BETWEEN_FINDINGS, 10 * took)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from agency_eval.analysis.measurements import PASSED, MeasuredTrial
+from agency_eval.analysis.measurements import FINISHED, PASSED, MeasuredTrial
 from agency_eval.analysis.one_run import trial_means
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
@@ -29,6 +29,7 @@ def overview_of(stored: Run) -> RunOverview:
     """Describe one run, with the checks of each trial."""
     tally = _Tally(stored)
     inputs = [tally.describe(entry.input) for entry in stored.inputs.values()]
+    means = trial_means(tally.measured)
     git, params = stored.provenance.get("git"), stored.provenance.get("params")
     return RunOverview(
         generated_at=timestamp(),
@@ -39,7 +40,8 @@ def overview_of(stored: Run) -> RunOverview:
         commit=fields.text(fields.member(git, "commit")),
         has_uncommitted_changes=fields.member(git, "clean") is False,
         params=params if isinstance(params, dict) else {},
-        pass_rate=trial_means(tally.measured)[PASSED],
+        pass_rate=means[PASSED],
+        finish_rate=means[FINISHED],
         cost_usd=sum(tally.costs) if tally.costs else None,
         per_input=inputs,
     )

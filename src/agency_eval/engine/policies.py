@@ -2,16 +2,14 @@
 
 import bisect
 import random
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import msgspec
 
-from agency_eval.analysis.decision import preference_level
-from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Rules
-from agency_eval.analysis.regressions import needs_another_trial
-from agency_eval.analysis.stopping import StopRule
+from agency_eval.analysis.follow_ups import OpenQuestions
+from agency_eval.analysis.measurements import PASSED, PREFERENCE, Experiment, MeasuredInput, Rules
+from agency_eval.analysis.stopping import StopRule, level_to_beat
 
 BOTH_SIDES = (0, 1)
 # Under a stop rule, how many steps may be under way that may turn out not to be needed.
@@ -101,35 +99,17 @@ class UntilKnown:
         return self._counted + bisect.bisect_left(range(left), True, self._ahead, key=could_be_met)
 
 
-class FollowUps:
-    """Tries both sides again on each suspect, until it is a regression or is cleared."""
-
-    def __init__(self, inputs: Sequence[MeasuredInput], enough: int) -> None:
-        self._enough = enough
-        self._waiting = deque(item for item in inputs if needs_another_trial(item, enough))
-        self._turns = 0
-
-    def next_step(self) -> Step | None:
-        if not self._waiting:
-            return None
-        item = self._waiting.popleft()
-        self._turns += 1
-        return Step(self._turns, (item.input_id,), (item.next_trial(),), BOTH_SIDES, True)
-
-    def record(self, step: Step, measured: Sequence[MeasuredInput]) -> None:
-        (item,) = measured
-        was_finished = item.next_trial() not in step.trials
-        if was_finished and needs_another_trial(item, self._enough):
-            self._waiting.append(item)
-
-
 class ComparePolicy:
-    """The policy of `compare`: the first trials of A and B in a random order, then follow-ups.
+    """The policy of `compare`. It goes in stages, each of which ends before the next begins.
+
+    First come the first trials of A and B, in a random order. After an early stop, the inputs with
+    a critical check are still run. Then each round gives every suspect one follow-up.
 
     Args:
         observations: The inputs' ids, with duplicates together.
         trials: How many first trials each input gets.
         has_goals: Whether there is a preference to watch.
+        critical: The inputs that have a critical check.
         places: How many trials can run at a time.
     """
 
@@ -137,50 +117,86 @@ class ComparePolicy:
         self,
         observations: Iterable[tuple[str, ...]],
         rules: Rules,
-        enough: int,
+        experiment: Experiment,
         *,
         trials: int = 1,
         seed: int = 0,
         has_goals: bool = False,
+        critical: Collection[str] = (),
         places: int = 1,
     ) -> None:
-        self._enough = enough
+        self._rules, self._experiment = rules, experiment
+        self._has_goals, self._critical, self._places = has_goals, critical, places
         order = list(observations)
         random.Random(seed).shuffle(order)
         numbers = tuple(range(1, trials + 1))
         steps = [Step(turn, inputs, numbers, BOTH_SIDES) for turn, inputs in enumerate(order)]
-        self._first: InOrder | UntilKnown = InOrder(steps)
-        if rules.looks != "once":
-            names = [PASSED, PREFERENCE] if has_goals else [PASSED]
-            rule = StopRule(names, lambda seen: preference_level(seen, rules), rules)
-            self._first = UntilKnown(steps, rule, max(SPECULATIVE_STEPS, places))
-        self._follow_ups: FollowUps | None = None
-        self._under_way = 0
         self.measured: dict[str, MeasuredInput] = {}
-
-    @property
-    def left_out(self) -> list[str]:
-        """The inputs that stopping early made unnecessary."""
-        steps = self._first.left_out if isinstance(self._first, UntilKnown) else ()
-        return [input_id for step in steps for input_id in step.inputs]
+        self.left_out: list[str] = []
+        self.after_stop: set[str] = set()
+        """These two are the inputs past an early stop: those not run, and those run anyway."""
+        self._stages = self._stages_for(steps)
+        self._stage: Policy = next(self._stages)
+        self._under_way = 0
 
     def next_step(self) -> Step | None:
-        if self._follow_ups is None:
-            if step := self._first.next_step():
-                self._under_way += 1
-            if self._under_way:
-                return step
-            inputs = [self.measured[input_id] for input_id in sorted(self.measured)]
-            self._follow_ups = FollowUps(inputs, self._enough)
-        return self._follow_ups.next_step()
+        while (step := self._stage.next_step()) is None:
+            if self._under_way or (stage := next(self._stages, None)) is None:
+                return None
+            self._stage = stage
+        self._under_way += 1
+        return step
 
     def record(self, step: Step, measured: Sequence[MeasuredInput]) -> None:
+        self._under_way -= 1
         self.measured |= {item.input_id: item for item in measured}
-        if self._follow_ups is None:
-            self._under_way -= 1
-            self._first.record(step, measured)
+        self._stage.record(step, measured)
+
+    def _stages_for(self, steps: list[Step]) -> Iterator[Policy]:
+        if self._rules.stop_early:
+            first = UntilKnown(steps, self._stop_rule(), max(SPECULATIVE_STEPS, self._places))
+            yield first
+            yield InOrder(self._steps_after_stop(first.left_out))
+            looks = "until stopped" if first.left_out else "until the end"
+            self._experiment = msgspec.structs.replace(self._experiment, looks=looks)
         else:
-            self._follow_ups.record(step, measured)
+            yield InOrder(steps)
+        yield from self._rounds_of_follow_ups()
+
+    def _stop_rule(self) -> StopRule:
+        rules, experiment = self._rules, self._experiment
+        names = [PASSED, PREFERENCE] if self._has_goals else [PASSED]
+        return StopRule(names, lambda seen: level_to_beat(seen, rules, experiment), rules)
+
+    def _steps_after_stop(self, needless: Sequence[Step]) -> list[Step]:
+        steps = []
+        for step in needless:
+            critical = tuple(input_id for input_id in step.inputs if input_id in self._critical)
+            self.after_stop.update(critical)
+            self.left_out += (input_id for input_id in step.inputs if input_id not in critical)
+            if critical:
+                steps.append(msgspec.structs.replace(step, inputs=critical))
+        return steps
+
+    def _rounds_of_follow_ups(self) -> Iterator[Policy]:
+        inputs = [self.measured[input_id] for input_id in sorted(self.measured)]
+        questions = OpenQuestions(inputs, self._rules, self._experiment)
+        tried: set[tuple[str, int]] = set()
+        while True:
+            wanted = (
+                (item.input_id, item.next_trial()) for item in questions.inputs_to_follow_up()
+            )
+            # One that was tried and is still wanted could not be finished.
+            untried = [trial for trial in wanted if trial not in tried]
+            if not untried:
+                return
+            tried.update(untried)
+            yield InOrder(
+                Step(turn, (input_id,), (number,), BOTH_SIDES, is_follow_up=True)
+                for turn, (input_id, number) in enumerate(untried)
+            )
+            for input_id, _ in untried:
+                questions.see(self.measured[input_id])
 
 
 def _lacks_a_trial(item: MeasuredInput) -> bool:

@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from agency_eval.analysis.decision import analyse, preference_level
-from agency_eval.analysis.measurements import PREFERENCE, MeasuredInput, Rules
-from agency_eval.analysis.stopping import StopRule
+import msgspec
+
+from agency_eval.analysis.decision import analyse
+from agency_eval.analysis.measurements import PREFERENCE, Experiment, MeasuredInput, Rules
+from agency_eval.analysis.stopping import StopRule, level_to_beat
 from agency_eval.core.settings import Settings
 from agency_eval.engine.comparison import Comparison, require_swapped_orders
 from agency_eval.engine.jobs import Batch
@@ -39,7 +41,12 @@ class StoredComparison(StoredJob[SuiteVerdict]):
         self.comparison = comparison = Comparison(runs, settings, rules)
         self._stopping: UntilKnown | None = None
         ids = input_ids(runs, current_suite)
-        entries = [comparison.measure(input_id, current_suite.get(input_id)) for input_id in ids]
+        pairings = [run.pairing for run in runs if run.pairing]
+        after_stop = {input_id for pairing in pairings for input_id in pairing.after_stop}
+        entries = [
+            comparison.measure(each, current_suite.get(each), is_after_stop=each in after_stop)
+            for each in ids
+        ]
         to_judge = [entry.paired for entry in entries if entry.paired.pairs]
         statements = [s for entry in entries for s in statements_of(entry.input, entry.trials())]
         warn_if_few_pair(runs)
@@ -50,15 +57,16 @@ class StoredComparison(StoredJob[SuiteVerdict]):
             require_swapped_orders(settings, rules)
             self._assign(to_judge)
         else:
-            rules.looks = "once"
+            comparison.rules = msgspec.structs.replace(rules, stop_early=False)  # Nothing to stop.
             self._require_something_to_decide()
 
     def policy_for(self, batches: Sequence[Batch]) -> Policy:
         comparison, rules = self.comparison, self.comparison.rules
-        if rules.looks == "once":
+        if not rules.stop_early:
             return super().policy_for(batches)
         # All but the preference is known already, and so is the level that it must reach.
-        level = functools.cache(lambda: preference_level(comparison.measurements(), rules))
+        experiment = self._experiment()
+        level = functools.cache(lambda: level_to_beat(comparison.measurements(), rules, experiment))
         rule = StopRule([PREFERENCE], lambda _: level(), rules)
         steps = self.steps_for(self.shuffled(batches))
         self._stopping = UntilKnown(steps, rule, SPECULATIVE_STEPS)
@@ -76,14 +84,20 @@ class StoredComparison(StoredJob[SuiteVerdict]):
         return super().judged_nothing and not self._has_stopped_early
 
     def conclude(self) -> SuiteVerdict:
-        return self.comparison.conclude(self, stopped_early=self._has_stopped_early)
+        left_out = set().union(*(run.left_out for run in self.comparison.runs))
+        return self.comparison.conclude(
+            self, stopped_early=self._has_stopped_early, inputs_not_run=len(left_out)
+        )
+
+    def _experiment(self) -> Experiment:
+        return self.comparison.experiment(entry.input for entry in self.comparison.inputs.values())
 
     @property
     def _has_stopped_early(self) -> bool:
         return bool(self._stopping and self._stopping.left_out)
 
     def _assign(self, to_judge: list[PairedInput]) -> None:
-        is_watched = self.comparison.rules.looks != "once"
+        is_watched = self.comparison.rules.stop_early
         assign_judge(self.judges[0], to_judge, samples=2 if is_watched else None)
         batches: dict[str, list[TrialPair]] = {}
         # Sorted, so that the random order doesn't depend on which run is A.
@@ -102,5 +116,5 @@ class StoredComparison(StoredJob[SuiteVerdict]):
             has_failure = any(trial.status == "failed" for trial in entry.trials())
             if entry.has_both_sides and (has_measures or has_failure):
                 return
-        if not analyse(comparison.measurements(), comparison.rules).regressions:
+        if not analyse(comparison.measurements(), comparison.rules, self._experiment()).regressions:
             raise nothing_to_compare((entry.paired for entry in entries), comparison.runs)

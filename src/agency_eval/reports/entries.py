@@ -131,7 +131,9 @@ def winner_badge(winner: Winner) -> Badge:
     return Badge("Tie") if winner == "tie" else Badge(f"{winner} won", winner)
 
 
-def passed_badge(passed: bool | None) -> Badge:
+def passed_badge(passed: bool | None, has_checks: bool = True) -> Badge:
     if passed is None:
         return Badge("Unknown")
-    return Badge("Passed", "good") if passed else Badge("Failed", "bad")
+    if not passed:
+        return Badge("Failed", "bad")
+    return Badge("Passed", "good") if has_checks else Badge("Finished")

@@ -10,14 +10,14 @@ from msgspec import UNSET
 
 from agency_eval.analysis import wording
 from agency_eval.analysis.findings import Finding
-from agency_eval.analysis.measurements import PASSED, PREFERENCE, Rules
+from agency_eval.analysis.measurements import PASSED, PREFERENCE, SHARES, Experiment
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.messages import confidence_level, counted, listed
 from agency_eval.reports.calibration_summary import judges_best_first
 from agency_eval.reports.entries import Tone
 from agency_eval.reports.summaries import run_labels
 from agency_eval.reports.summary import Summary, Table, measure_label, percent
-from agency_eval.reports.verdict_listing import NOT_JUDGED, REGRESSIONS, group_of
+from agency_eval.reports.verdict_listing import NOT_JUDGED, REGRESSIONS, SUSPECTS, group_of
 from agency_eval.results.kinds import Calibration, CheckReport, Ranking
 from agency_eval.results.loading import Result
 from agency_eval.results.verdicts import Labels, SuiteVerdict
@@ -25,7 +25,6 @@ from agency_eval.results.verdicts import Labels, SuiteVerdict
 _FIRST_CLAUSE = r"(?<=[.:]) | (?=\()"
 _BEFORE_FIGURES = r" (?=\(\d)"
 _MOST_MOVED_TAGS, _UNMOVED_TAGS = 4, 2
-_SHARES = (PREFERENCE, PASSED)
 _BETTER = ("← worse", "better →")
 _OUTCOME_TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "mixed": "caution"}
 _SIDE_TONES: dict[str | None, Tone] = {"A": "bad", "B": "good", None: "plain"}
@@ -113,15 +112,15 @@ def _add_verdict(screen: FirstScreen, verdict: SuiteVerdict) -> None:
             if groups[group]
         ]
     screen.lines = []  # The counts of wins and of labels are drawn instead.
-    if verdict.decision:
-        screen.tone = _OUTCOME_TONES.get(verdict.decision.outcome, "plain")
-        screen.plots, screen.tables = list(_finding_plots(verdict)), []
-    elif verdict.conclusion:
-        screen.tone, screen.plots = _SIDE_TONES[verdict.conclusion.better], _wins_plots(verdict)
+    screen.tone = _OUTCOME_TONES.get(verdict.decision.outcome, "plain")
+    screen.plots = list(_finding_plots(verdict))
+    if verdict.measurements:  # Only then is every figure in a plot.
+        screen.tables = []
     if not verdict.complete:
         screen.caveat = "Incomplete"
     elif verdict.regressions and screen.tone == "good":
-        screen.caveat = "With regressions"
+        is_confirmed = any(found.confirmed for found in verdict.regressions)
+        screen.caveat = "With regressions" if is_confirmed else "With suspects"
     if screen.tone == "good" and screen.caveat:
         screen.tone = "caution"
     if verdict.gate and verdict.gate.could_not_tell:
@@ -130,16 +129,16 @@ def _add_verdict(screen: FirstScreen, verdict: SuiteVerdict) -> None:
 
 def _flags(verdict: SuiteVerdict, groups: Counter[str]) -> Iterator[Shortcut]:
     """Yield what must be known beside the decision, whatever it is."""
-    if broken := verdict.regressions_by_input():
-        confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
-        text = f"Regressions on {counted(len(broken), 'input')}"
-        if verdict.decision and len(confirmed) < len(broken):
-            text += f", {len(confirmed) or 'none'} confirmed"
-        may_be_chance = verdict.decision and not confirmed
-        yield _shortcut(text, len(broken), "caution" if may_be_chance else "bad", REGRESSIONS)
+    regressions = {found.input_id for found in verdict.regressions if found.confirmed}
+    suspects = verdict.regressions_by_input().keys() - regressions
+    if regressions:
+        text = f"Regressions on {counted(len(regressions), 'input')}"
+        yield _shortcut(text, len(regressions), "bad", REGRESSIONS)
+    if suspects:
+        yield _shortcut(counted(len(suspects), "suspect"), len(suspects), "caution", SUSPECTS)
     if count := groups[NOT_JUDGED]:
         text = f"{count:,} of {counted(groups.total(), 'input')} not judged"
-        is_needless = verdict.decision and verdict.complete  # As after --stop-early.
+        is_needless = verdict.complete  # As after --stop-early.
         yield _shortcut(text, count, "plain" if is_needless else "caution", NOT_JUDGED)
 
 
@@ -148,14 +147,14 @@ def _shortcut(text: str, count: int, tone: Tone, group: str) -> Shortcut:
 
 
 def _finding_plots(verdict: SuiteVerdict) -> Iterator[Plot]:
-    rules = verdict.rules or Rules()
+    rules = verdict.rules
     legend = f"{confidence_level(rules.alpha)} interval"
     findings = list(filter(_is_shown, verdict.measures))
     named = [(_name(finding), finding) for finding in findings]
     own = verdict.labels.judge_preference if verdict.labels else None
     if own:
         named.insert(sum(f.name == PREFERENCE for f in findings), ("The judge alone", own))
-    rows, idle = _finding_rows(named, rules), []
+    rows, idle = _finding_rows(named, verdict.experiment), []
     for row, (label, finding) in zip(rows, named, strict=True):
         is_idle = finding.name in RESOURCES and finding.name not in rules.max_increase
         if finding is own or (is_idle and finding.better):
@@ -169,7 +168,7 @@ def _finding_plots(verdict: SuiteVerdict) -> Iterator[Plot]:
     if rows:
         yield Plot("From A to B", legend, rows, note=" ".join(notes))
     if verdict.by_tag:
-        yield _tags_plot(verdict, rules, legend)
+        yield _tags_plot(verdict, legend)
 
 
 def _labels_note(labels: Labels) -> str:
@@ -183,11 +182,11 @@ def _is_shown(finding: Finding) -> bool:
     return finding.name not in RESOURCES or bool(finding.a or finding.b)
 
 
-def _tags_plot(verdict: SuiteVerdict, rules: Rules, legend: str) -> Plot:
+def _tags_plot(verdict: SuiteVerdict, legend: str) -> Plot:
     """Plot the tags that moved, worse ones first, or else those that came closest to it."""
     found = [(tagged, finding) for tagged in verdict.by_tag for finding in tagged.measures]
     found.sort(key=lambda pair: (["A", "B", None].index(pair[1].better), pair[1].p_value))
-    rows = _finding_rows([(tagged.tag, finding) for tagged, finding in found], rules)
+    rows = _finding_rows([(tagged.tag, finding) for tagged, finding in found], verdict.experiment)
     for row, (tagged, finding) in zip(rows, found, strict=True):
         name = "Wins:" if finding.name == PREFERENCE else _name(finding)
         row.context = f"{name} {row.context}"
@@ -203,10 +202,10 @@ def _tags_plot(verdict: SuiteVerdict, rules: Rules, legend: str) -> Plot:
 def _name(finding: Finding) -> str:
     if finding.name == PREFERENCE:
         return "Judge prefers" if finding.labels is UNSET else "People prefer"
-    return "Passed" if finding.name == PASSED else measure_label(finding.name)
+    return finding.name.capitalize() if finding.name in SHARES else measure_label(finding.name)
 
 
-def _finding_rows(named: Sequence[tuple[str, Finding]], rules: Rules) -> list[PlotRow]:
+def _finding_rows(named: Sequence[tuple[str, Finding]], experiment: Experiment) -> list[PlotRow]:
     """Plot changes so that right is better. Shares have one scale, and others each their own."""
     reach: dict[str, float] = {}
     for _, finding in named:
@@ -216,7 +215,9 @@ def _finding_rows(named: Sequence[tuple[str, Finding]], rules: Rules) -> list[Pl
         reach[unit] = max(reach.get(unit, 0), least, *map(abs, finding.interval))
     rows = []
     for label, finding in named:
-        is_lower_better = finding.name in RESOURCES or rules.metrics.get(finding.name) == "lower"
+        is_lower_better = (
+            finding.name in RESOURCES or experiment.metrics.get(finding.name) == "lower"
+        )
         scale = (-0.5 if is_lower_better else 0.5) / (reach[_unit(finding)] or 1)
         low, point, high = sorted(0.5 + scale * x for x in (finding.change, *finding.interval))
         a, b = (wording.amount(finding.name, mean) for mean in (finding.a, finding.b))
@@ -228,21 +229,7 @@ def _finding_rows(named: Sequence[tuple[str, Finding]], rules: Rules) -> list[Pl
 
 
 def _unit(finding: Finding) -> str:
-    return PASSED if finding.name in _SHARES else finding.name
-
-
-def _wins_plots(verdict: SuiteVerdict) -> list[Plot]:
-    """Plot the leader's share of the wins, as a verdict of 0.1 words it."""
-    conclusion, evidence = verdict.conclusion, verdict.evidence
-    if not (conclusion and evidence) or (rate := conclusion.win_rate_b) is None:
-        return []
-    leader, (low, high) = "B", conclusion.interval
-    if rate < 0.5:
-        leader, rate, low, high = "A", 1 - rate, 1 - high, 1 - low
-    spread, tone = f"{100 * low:.0f} to {percent(high)}", _SIDE_TONES[conclusion.better]
-    row = PlotRow(f"{leader} won", "", percent(rate), spread, low, rate, high, tone)
-    legend = f"{confidence_level(evidence.alpha)} interval"
-    return [Plot("Decided inputs", legend, [row], ("0%", "100%"))]
+    return PASSED if finding.name in SHARES else finding.name
 
 
 def _ratings_plot(ranking: Ranking) -> Plot:

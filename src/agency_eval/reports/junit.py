@@ -109,10 +109,7 @@ def _run_tests(run: RunOverview) -> Iterator[_Test]:
 
 
 def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
-    if verdict.decision:
-        is_worse = verdict.decision.outcome in ("worse", "mixed")
-    else:
-        is_worse = verdict.conclusion is not None and verdict.conclusion.better == "A"
+    is_worse = verdict.decision.outcome in ("worse", "mixed")
     failed = not verdict.gate.passed if verdict.gate else is_worse
     is_unsure = verdict.gate is not None and verdict.gate.could_not_tell
     yield _Test(
@@ -120,7 +117,7 @@ def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
     )
     regressed = verdict.regressions_by_input()
     # A regression that chance could explain must not fail a build whose gate passed.
-    problem: Problem = "failure" if failed or not verdict.decision else "skipped"
+    problem: Problem = "failure" if failed else "skipped"
     yield from (_Test("inputs", i, problem, "\n".join(causes)) for i, causes in regressed.items())
     new = {item.input_id for item in verdict.measurements if item.is_new}
     for item in verdict.per_input:

@@ -42,7 +42,7 @@ from agency_eval.results.overview import InputOverview, RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 
 T = TypeVar("T")
-_PASSING = ("Failed", "Flaky", "Unknown", "Passed")
+_PASSING = ("Failed", "Flaky", "Unknown", "Passed", "Finished")
 _SCORING = ("Not scored", f"Under {LOW_SCORE}", f"{LOW_SCORE} or more")
 _AGREEING = ("Disagrees", "Not judged", "Agrees")
 
@@ -79,14 +79,16 @@ def _in_order(
     return Listing(rows=[row for row, _ in entries], details=details, filters=filters)
 
 
-def _passing_row(input_id: str, passes: list[bool | None], problem: str, tags: list[str]) -> Row:
+def _passing_row(
+    input_id: str, passes: list[bool | None], problem: str, tags: list[str], has_checks: bool = True
+) -> Row:
     known = [passed for passed in passes if passed is not None]
-    badge = passed_badge(all(known) if known else None)
+    badge = passed_badge(all(known) if known else None, has_checks)
     if any(known) and not all(known):
         badge = Badge("Flaky", "caution")
     row = Row(input_id, badge, one_line(problem, REMARK_WIDTH), [badge.text], tags)
     if len(passes) > 1:
-        row.tally = f"Passed {sum(known)} of {len(passes)}"
+        row.tally = f"{'Passed' if has_checks else 'Finished'} {sum(known)} of {len(passes)}"
     return row
 
 
@@ -134,14 +136,16 @@ def _passed(trial: CheckedTrial) -> bool | None:
 def _run_listing(run: RunOverview, source: Source) -> Listing:
     def row(item: InputOverview) -> Row:
         remark = next(filter(None, map(failure_of, item.trials)), item.task or "")
-        return _passing_row(item.input_id, [t.passed for t in item.trials], remark, item.tags)
+        passes, has_checks = [t.passed for t in item.trials], any(t.checks for t in item.trials)
+        return _passing_row(item.input_id, passes, remark, item.tags, has_checks)
 
     def detail(item: InputOverview) -> Detail:
         views = []
         for trial in item.trials:
             transcript = source.trial(item.input_id, trial.trial, trial).transcript
             side = side_view(trial, transcript, trial.values)
-            views.append(TrialView(trial.trial, passed_badge(trial.passed), [side]))
+            badge = passed_badge(trial.passed, bool(trial.checks))
+            views.append(TrialView(trial.trial, badge, [side]))
         return Detail(views, item.task, item.goal, item.expected, first_trial=_first_failed(views))
 
     return _in_order(run.per_input, row, detail, _PASSING)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agency_eval.analysis.decision import MOST_UNSEEN
+from agency_eval.analysis.gaps import MOST_UNSEEN
 from agency_eval.core import json_text
 from agency_eval.core.messages import counted
 from agency_eval.core.secrets import known_secrets

@@ -42,11 +42,11 @@ def _pass_rate_line(run: RunOverview) -> str:
     passes = [trial.passed for trial in run.trials if trial.passed is not None]
     if not passes:
         return f"No trial has a result, on {inputs}."
-    verb = "pass" if any(trial.checks for trial in run.trials) else "finish"
+    verb, rate = ("pass", run.pass_rate) if run.has_checks else ("finish", run.finish_rate)
     tally = f"{sum(passes):,} of {len(passes):,}, on {inputs}"
-    if percent(run.pass_rate) != percent(statistics.fmean(passes)):
+    if percent(rate) != percent(statistics.fmean(passes)):
         tally += " that each weigh the same"
-    return f"{percent(run.pass_rate)} of trials {verb} ({tally})."
+    return f"{percent(rate)} of trials {verb} ({tally})."
 
 
 def _fact_lines(run: RunOverview) -> list[str]:
@@ -101,7 +101,10 @@ def _tag_rates(run: RunOverview) -> Table:
         [tag, f"{sum(found):,} of {len(found):,}", percent(statistics.fmean(found))]
         for tag, found in sorted(passes.items(), key=lambda entry: statistics.fmean(entry[1]))
     ]
-    return Table("By tag", ["", "Passed", "Rate"], rows[:_MOST_FIGURE_ROWS], figures=True)
+    if not run.has_checks and run.finish_rate == 1:
+        rows = []
+    header = ["", "Passed" if run.has_checks else "Finished", "Rate"]
+    return Table("By tag", header, rows[:_MOST_FIGURE_ROWS], figures=True)
 
 
 def checks_summary(report: CheckReport) -> Summary:

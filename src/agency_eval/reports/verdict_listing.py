@@ -18,17 +18,17 @@ from agency_eval.reports.offers import draw_pairs
 from agency_eval.reports.transcripts import Source, side_view
 from agency_eval.results.verdicts import InputVerdict, NotCounted, PairVerdict, Side, SuiteVerdict
 
-REGRESSIONS, NOT_JUDGED, _B_FAILED = "Regressions", "Not judged", "B failed"
+REGRESSIONS, SUSPECTS = "Regressions", "Suspects"
+NOT_JUDGED, _B_FAILED = "Not judged", "B failed"
 _FILTERS = (
-    *(REGRESSIONS, "A won", "B won", "Tie", NOT_JUDGED, "No goal"),
+    *(REGRESSIONS, SUSPECTS, "A won", "B won", "Tie", NOT_JUDGED, "No goal"),
     *(_B_FAILED, "B passes less", "B passes more"),
     *("Labelled A", "Labelled B", "Labelled tie"),
 )
 _READING_ORDER = (
-    *("Regression", "B passes less", "A won", NOT_JUDGED),
+    *("Regression", "Suspect", "B passes less", "A won", NOT_JUDGED),
     *("B passes more", "B won", "Tie", "Both fail", "No change", "No goal"),
 )
-_UNCONFIRMED = " (unconfirmed, as chance could explain it)"
 _PAIR_BADGES: dict[tuple[bool, ...], Badge] = {
     (True, True): Badge("Both pass"),
     (True, False): Badge("B failed", "A"),
@@ -39,9 +39,13 @@ _PAIR_BADGES: dict[tuple[bool, ...], Badge] = {
 
 def suite_listing(verdict: SuiteVerdict, near: str) -> Listing:
     """List a verdict's inputs, with the regressions and then B's clearest losses first."""
-    threshold, causes = verdict.policy.confidence_threshold, _causes(verdict)
+    threshold, causes = verdict.policy.confidence_threshold, verdict.regressions_by_input()
+    confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
     inputs = compared_inputs(verdict, near)
-    rows = {item.id: _row(item, causes.get(item.id, []), threshold) for item in inputs}
+    rows = {
+        item.id: _row(item, causes.get(item.id, []), item.id in confirmed, threshold)
+        for item in inputs
+    }
     inputs.sort(
         key=lambda item: (
             _READING_ORDER.index(rows[item.id].badge.text),
@@ -90,16 +94,7 @@ def group_of(outcome: InputVerdict | NotCounted, threshold: int) -> str:
     return "No goal" if outcome.reason == "no goal" else NOT_JUDGED
 
 
-def _causes(verdict: SuiteVerdict) -> dict[str, list[str]]:
-    """List, for each input, a sentence on each thing that broke."""
-    causes: dict[str, list[str]] = {}
-    for found in verdict.regressions:
-        doubt = _UNCONFIRMED if verdict.decision and not found.confirmed else ""
-        causes.setdefault(found.input_id, []).append(f"{found}{doubt}")
-    return causes
-
-
-def _row(item: Compared, regressions: list[str], threshold: int) -> Row:
+def _row(item: Compared, regressions: list[str], is_confirmed: bool, threshold: int) -> Row:
     outcome, group = item.outcome, group_of(item.outcome, threshold)
     a, b = _passes_of(item)
     if isinstance(outcome, InputVerdict):
@@ -110,9 +105,13 @@ def _row(item: Compared, regressions: list[str], threshold: int) -> Row:
         badge, remark = Badge(group, "caution"), str(outcome)
     else:
         badge, remark = _passing_badge(a, b), _first_failure(item)
-    row = Row(item.id, badge, one_line((*regressions, remark)[0], REMARK_WIDTH), [group])
-    if regressions:
+    row = Row(
+        item.id, badge, one_line(regressions[-1] if regressions else remark, REMARK_WIDTH), [group]
+    )
+    if is_confirmed:
         row.badge, row.filters = Badge("Regression", "bad"), [REGRESSIONS, group]
+    elif regressions:
+        row.badge, row.filters = Badge("Suspect", "caution"), [SUSPECTS, group]
     if not all(b):
         row.filters.append(_B_FAILED)
     if _change_in_passing(a, b):

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from agency_eval.analysis import wording
 from agency_eval.analysis.findings import Finding
-from agency_eval.analysis.measurements import PASSED, PREFERENCE, MeasuredInput, Missing
+from agency_eval.analysis.measurements import FINISHED, PASSED, PREFERENCE, MeasuredInput, Missing
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.messages import confidence_level, counted, dollars, duration
 from agency_eval.reports import summary as words
@@ -16,7 +16,7 @@ from agency_eval.results.verdicts import InputVerdict, Labels, PairVerdict, RunT
 
 _LONGEST_HEADING = 24
 _MOST_TAG_ROWS = 30
-_LABELS = {PREFERENCE: "Preferred by the judge", PASSED: "Passed"} | {
+_LABELS = {PREFERENCE: "Preferred by the judge", PASSED: "Passed", FINISHED: "Finished"} | {
     name: resource.label.capitalize() for name, resource in RESOURCES.items()
 }
 
@@ -35,10 +35,12 @@ def pair_summary(verdict: PairVerdict) -> Summary:
 
 def suite_summary(verdict: SuiteVerdict) -> Summary:
     runs = verdict.runs
-    confirmed, unconfirmed = (
-        [[found.input_id, str(found)] for found in verdict.regressions if found.confirmed == wanted]
-        for wanted in (True, False)
-    )
+    confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
+    regressions: list[list[str]] = []
+    suspects: list[list[str]] = []
+    for input_id, causes in verdict.regressions_by_input().items():
+        rows = regressions if input_id in confirmed else suspects
+        rows.append([input_id, "; ".join(causes)])
     losses = [[loss.input_id, loss.reasoning] for loss in _clearest_losses(verdict)]
     left_out = [
         [entry.input_id, str(entry)]
@@ -46,14 +48,16 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
         if entry.reason not in ("not reached", "no goal")
     ]
     tables = [
-        Table("Regressions", ["Input", "What broke"], confirmed),
-        Table("Unconfirmed regressions", ["Input", "What broke"], unconfirmed),
+        Table("Regressions", ["Input", "What broke"], regressions),
+        Table("Suspects, which chance could explain", ["Input", "What failed"], suspects),
         Table("B lost most clearly on", ["Input", "Why"], losses),
         Table("Not compared", ["Input", "Why"], left_out),
         Table("Not measured", ["Input", "Why"], _unmeasured(verdict)),
-        *(_findings(verdict) if verdict.decision else [_totals(*runs)] if runs else []),
+        *_findings(verdict),
     ]
-    lead = [verdict.decision.text if verdict.decision else _conclusion_text(verdict)]
+    if runs and not verdict.measurements:
+        tables.append(_totals(*runs))
+    lead = [verdict.decision.text]
     if verdict.labels:
         lead.append(_labels_text(verdict.labels))
     if verdict.per_input:
@@ -102,7 +106,7 @@ def _spend(verdict: SuiteVerdict) -> Iterator[str]:
     if spend := verdict.spend:
         parts = [f"Ran {counted(spend.trials, 'trial')}"]
         if spend.extra_trials:
-            parts.append(f"{spend.extra_trials:,} of them to confirm or clear an input")
+            parts.append(f"{spend.extra_trials:,} of them as follow-ups")
         if spend.reused_trials:
             parts.append(f"and reused {spend.reused_trials:,}")
         costs = {"cost": spend.agent_cost_usd, "simulated user": spend.user_cost_usd}
@@ -116,14 +120,16 @@ def _spend(verdict: SuiteVerdict) -> Iterator[str]:
 
 def _findings(verdict: SuiteVerdict) -> list[Table]:
     """Tabulate every measure, and the tags that moved by more than chance, the worse ones first."""
-    alpha = verdict.rules.alpha if verdict.rules else 0.05
+    alpha = verdict.rules.alpha
     names = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
     names = names if all(len(name) <= _LONGEST_HEADING for name in names) else []
     header = ["", *(names or "AB"), "Change", f"{confidence_level(alpha)} interval", "Better"]
     shown = [f for f in verdict.measures if f.name not in RESOURCES or f.a or f.b]
-    compared = [item for item in verdict.measurements if not item.is_new]
+    compared = [item for item in verdict.measurements if not (item.is_new or item.is_after_stop)]
     trials = max((len(side) for item in compared for side in (item.a, item.b)), default=1)
-    title = f"Over {counted(len(compared), 'input')}" + f" of {trials} trials" * (trials > 1)
+    title = f"Over {counted(len(compared) or len(verdict.per_input), 'input')}"
+    if trials > 1:
+        title += f" of {trials} trials"
     by_tag = [
         _row(f"{tagged.tag} ({tagged.inputs:,}): {_name(f).lower()}", f)
         for tagged in verdict.by_tag
@@ -132,7 +138,7 @@ def _findings(verdict: SuiteVerdict) -> list[Table]:
     ]
     by_tag.sort(key=lambda row: row[-1])
     rows = [_row(_name(finding), finding) for finding in shown]
-    limited = verdict.rules.max_increase if verdict.rules else {}
+    limited = verdict.rules.max_increase
     for finding, row in zip(shown, rows, strict=True):
         if finding.name in RESOURCES and finding.name not in limited:
             row[-1] = ""  # It doesn't decide, and fewer tool calls are not always better.
@@ -157,7 +163,7 @@ def _row(label: str, finding: Finding) -> list[str]:
 def _unmeasured(verdict: SuiteVerdict) -> list[list[str]]:
     """List the gaps in inputs that are compared all the same."""
     listed = {entry.input_id for entry in verdict.not_counted if entry.reason != "no goal"}
-    needed = [*verdict.rules.metrics, *verdict.rules.max_increase] if verdict.rules else []
+    needed = [*verdict.experiment.metrics, *verdict.rules.max_increase]
     return [
         [item.input_id, gap]
         for item in verdict.measurements
@@ -179,25 +185,6 @@ def _gaps(item: MeasuredInput, needed: list[str]) -> Iterator[str]:
     yield from (value.reason for value in item.preferences if isinstance(value, Missing))
 
 
-def _conclusion_text(verdict: SuiteVerdict) -> str:
-    """Word the test of the wins, for a verdict of Agency's or of 0.1, which has no decision."""
-    conclusion, evidence = verdict.conclusion, verdict.evidence
-    if verdict.winner is None:
-        return "No conclusion: the judge gave no verdict."
-    if conclusion is None or evidence is None:
-        return "No conclusion: this verdict holds no test of the lead."
-    if conclusion.win_rate_b is None:
-        return "Too close to call: neither side clearly won any input."
-    rate, (low, high) = conclusion.win_rate_b, conclusion.interval
-    leader = "B" if rate >= 0.5 else "A"
-    if leader == "A":
-        rate, low, high = 1 - rate, 1 - high, 1 - low
-    won = f"won {rate:.0%} of the decided inputs ({words.interval_text(low, high, evidence.alpha)})"
-    if conclusion.better:
-        return f"{leader} is better: it {won}."
-    return f"Too close to call: {leader} {won}."
-
-
 def _clearest_losses(verdict: SuiteVerdict) -> list[InputVerdict]:
     named = {found.input_id for found in verdict.regressions if found.check is None}
     losses = [
@@ -212,13 +199,8 @@ def _clearest_losses(verdict: SuiteVerdict) -> list[InputVerdict]:
 def _warnings(verdict: SuiteVerdict) -> list[str]:
     warnings = words.stopped_warning(verdict.stopped)
     warnings += _label_warnings(verdict.labels) if verdict.labels else ()
-    unreached = sum(entry.reason == "not reached" for entry in verdict.not_counted)
-    if unreached and not verdict.stopped:
-        warnings.append(
-            f"Stopped early, as the answer was clear: {counted(unreached, 'input')} not needed."
-        )
-    if verdict.rules:
-        warnings += words.not_compared_warnings(verdict.rules.not_compared)
+    warnings += words.not_compared_warnings(verdict.experiment.not_compared)
+    warnings += _outage_warnings(verdict)
     for letter, run in zip("AB", verdict.runs or (), strict=False):
         if run.failures:
             warnings.append(
@@ -233,8 +215,15 @@ def _warnings(verdict: SuiteVerdict) -> list[str]:
     return warnings + verdict.diagnostics.warnings
 
 
+def _outage_warnings(verdict: SuiteVerdict) -> Iterator[str]:
+    sides = [item.all_trials() for item in verdict.measurements]
+    for side, letter in enumerate("AB"):
+        if count := sum(bool(trial.outages) for trials in sides for trial in trials[side]):
+            yield f"{letter} met an outage in {counted(count, 'trial')}, which then ran again."
+
+
 def _totals(a: RunTotals, b: RunTotals) -> Table:
-    """Tabulate each side's sums, for a verdict of 0.1, which has no findings."""
+    """Tabulate each side's sums, for a verdict of 0.1, which has no measurements."""
 
     def row(
         name: str, shown: Callable[[Any], str], one: float | None, other: float | None

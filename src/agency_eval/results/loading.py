@@ -8,6 +8,7 @@ import msgspec
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_json
 from agency_eval.results.kinds import Calibration, CheckReport, Ranking, ScoreReport
+from agency_eval.results.old_verdicts import OldSuiteVerdict, converted
 from agency_eval.results.overview import RunOverview
 from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
 from agency_eval.runs import layout
@@ -25,9 +26,9 @@ _KINDS: dict[tuple[str, int], type[Result]] = {
     ("calibrationVersion", 1): Calibration,
     ("overviewVersion", 1): RunOverview,
 }
-_Versions: Any = msgspec.defstruct(
-    "_Versions", [(key, Any, None) for key in {key: 0 for key, _ in _KINDS}]
-)
+_HEAD_KEYS = {"experiment", *(key for key, _ in _KINDS)}
+_Head: Any = msgspec.defstruct("_Head", [(key, Any, None) for key in sorted(_HEAD_KEYS)])
+"""The keys that say which form a result has."""
 
 
 def load_result(path: StrPath) -> Result:
@@ -39,9 +40,11 @@ def load_result(path: StrPath) -> Result:
     Example:
         load_result("old.vs.new.verdict.json").decision.outcome
     """
-    versions = read_json(path, _Versions, "a result")
+    head = read_json(path, _Head, "a result")
     for (key, version), kind in _KINDS.items():
-        if getattr(versions, key) == version:
+        if getattr(head, key) == version:
+            if kind is SuiteVerdict and not head.experiment:
+                return converted(read_json(path, OldSuiteVerdict, "a whole result"))
             return read_json(path, kind, "a whole result")
     raise InputError(
         f"{path}: not a result that this version knows. "

@@ -44,7 +44,9 @@ class RunOverview(Stored, kw_only=True):
     has_uncommitted_changes: bool
     params: dict[str, Any]
     pass_rate: float | None
-    """The share of trials that passed, with every input weighing one. None if none is known."""
+    """The share of trials that passed, with every input weighing one. None without checks."""
+    finish_rate: float | None = None
+    """Without checks, the share that finished."""
     cost_usd: float | None
     """The sum over the trials that recorded a cost. None if none did."""
     per_input: list[InputOverview]
@@ -53,6 +55,14 @@ class RunOverview(Stored, kw_only=True):
     def trials(self) -> list[TrialOverview]:
         """Every trial of every input."""
         return [trial for item in self.per_input for trial in item.trials]
+
+    @property
+    def has_checks(self) -> bool:
+        return any(trial.checks for trial in self.trials)
+
+    def __post_init__(self) -> None:
+        if self.finish_rate is None and not self.has_checks:  # Release 0.2 called it a pass rate.
+            self.finish_rate = self.pass_rate
 
     def rows(self) -> list[Row]:
         """Return a row for each input and trial, as `pandas.DataFrame` takes them."""

@@ -11,7 +11,10 @@ from agency_eval.runs.trial import Trial
 def measurements_of(trial: Trial) -> MeasuredTrial:
     """Return all that a decision needs to know of a trial."""
     error = first_line(trial.error) or None
-    return MeasuredTrial(trial.number, trial.status, error, trial.checks, trial.values)
+    outages = tuple(outage.status for outage in trial.outages)
+    return MeasuredTrial(
+        trial.number, trial.status, error, trial.checks, trial.values, trial.failure, outages
+    )
 
 
 def side_of(trial: Trial) -> Side:

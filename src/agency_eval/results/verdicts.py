@@ -5,11 +5,12 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from agency_eval.analysis.decision import Decision, Gate
+from agency_eval.analysis.decision import Decision
+from agency_eval.analysis.diagnostics import Diagnostics
 from agency_eval.analysis.findings import Finding, TagFindings
-from agency_eval.analysis.measurements import MeasuredInput, Rules
-from agency_eval.analysis.regressions import Regression
-from agency_eval.analysis.wins import Conclusion, Diagnostics, Evidence
+from agency_eval.analysis.gate import Gate
+from agency_eval.analysis.measurements import Experiment, MeasuredInput, Rules
+from agency_eval.analysis.regressions import Regression, Suspect
 from agency_eval.checks.check import CheckResult
 from agency_eval.core.json_text import Stored
 from agency_eval.core.settings import Show
@@ -154,10 +155,10 @@ class Spend(Stored, kw_only=True):
 
     trials: int
     extra_trials: int
-    """Those among them that were run to confirm or clear an input."""
+    """Those among them that were follow-ups."""
     reused_trials: int
     fixed_trials: int
-    """How many it would take to confirm an input with the same number for each."""
+    """How many it would have taken to try every input as often as the most tried one."""
     agent_cost_usd: float | None
     user_cost_usd: float | None
 
@@ -167,7 +168,7 @@ class CompareEstimate(Usage, kw_only=True):
 
     trials: int
     extra_trials_for_a_split: int
-    """The most that it adds for each input on which A passes and B fails."""
+    """The most that it adds for each suspect."""
 
 
 class Labels(Stored, kw_only=True):
@@ -199,7 +200,7 @@ class SuiteVerdict(Stored, kw_only=True):
 
     verdict_version: Literal[2] = 2
     generated_at: str
-    decision: Decision | None = None
+    decision: Decision
     measures: list[Finding] = []
     by_tag: list[TagFindings] = []
     labels: Labels | UnsetType = UNSET
@@ -222,22 +223,23 @@ class SuiteVerdict(Stored, kw_only=True):
     complete: bool = True
     stopped: str | None = None
     """Why the job ended before its time, if it did."""
-    conclusion: Conclusion | None = None
-    evidence: Evidence | None = None
     gate: Gate | None = None
     regressions: list[Regression] = []
+    suspects: list[Suspect] = []
+    """The counts behind each input that B may pass less often, the regressions among them."""
     diagnostics: Diagnostics = msgspec.field(default_factory=Diagnostics)
     not_counted: list[NotCounted] = []
     runs: tuple[RunTotals, RunTotals] | None = None
     per_input: list[InputVerdict]
     unjudged: list[UnjudgedTrial] = []
-    rules: Rules | None = None
+    rules: Rules = msgspec.field(default_factory=Rules)
+    experiment: Experiment = msgspec.field(default_factory=Experiment)
     measurements: list[MeasuredInput] = []
-    """With `rules`, all that the decision follows from."""
+    """With `rules` and `experiment`, all that the decision follows from."""
 
     def regressions_by_input(self) -> dict[str, list[str]]:
-        """Return what broke on each input that has a regression."""
-        causes: dict[str, list[str]] = {}
+        """Return what failed on each regression and each suspect, after its counts."""
+        causes = {suspect.input_id: [str(suspect)] for suspect in self.suspects}
         for found in self.regressions:
             causes.setdefault(found.input_id, []).append(str(found))
         return causes

@@ -1,40 +1,16 @@
-"""The judge's wins alone: who won more, and the signs that it is being fooled."""
+"""The signs that the judge is being fooled."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Sequence
 
 import msgspec
 
-from agency_eval.analysis import sequential
-from agency_eval.analysis.measurements import MeasuredInput, Missing, Rules
-from agency_eval.analysis.significance import exact_interval, share, sign_test
+from agency_eval.analysis.significance import share, sign_test
 from agency_eval.core.json_text import Stored
 from agency_eval.core.messages import counted, one_line
 from agency_eval.judges.samples import Sample, Winner, in_both_orders, orders_disagree
 
 _FEWEST = 5  # Of inputs that make a pattern.
-
-
-class Conclusion(Stored):
-    """The test of B's share of the decided inputs, taken by itself."""
-
-    better: Literal["A", "B"] | None
-    win_rate_b: float | None
-    interval: tuple[float, float]
-    p_value: float
-    method: Literal["sign test", "sequential test"]
-
-
-class Evidence(Stored):
-    """What the conclusion rests on, with repeats of one task counted once."""
-
-    alpha: float
-    observations: int
-    wins_a: int
-    wins_b: int
-    inputs_to_settle: int | None = None
-    """Only verdicts of release 0.1 have a number here."""
 
 
 class Diagnostics(Stored, kw_only=True):
@@ -57,41 +33,6 @@ class JudgedPair(msgspec.Struct, gc=False):
     truncated: int
     winner: Winner
     samples: list[Sample]
-
-
-def net_wins(inputs: Iterable[MeasuredInput]) -> dict[str, float]:
-    """Return B's net share of the judged pairs of each observation, from -1 to 1."""
-    judged: dict[str, list[float]] = {}
-    for item in inputs:
-        for value in item.preferences:
-            if not isinstance(value, Missing):
-                judged.setdefault(item.observation, []).append(value)
-    return {observation: sum(values) / len(values) for observation, values in judged.items()}
-
-
-def count_wins(inputs: Iterable[MeasuredInput], alpha: float) -> Evidence:
-    """Count the observations that each side won."""
-    nets = net_wins(inputs).values()
-    return Evidence(alpha, len(nets), sum(net < 0 for net in nets), sum(net > 0 for net in nets))
-
-
-def conclude_wins(wins_a: int, wins_b: int, rules: Rules) -> Conclusion:
-    """Test a lead in wins. The interval leaves out one half exactly when a side is better."""
-    alpha, decided = rules.alpha, wins_a + wins_b
-    p_value, interval = sign_test(wins_a, wins_b), exact_interval(wins_b, decided, alpha)
-    if rules.looks == "until the end":
-        p_value = sequential.final_p_value(wins_a, wins_b, alpha)
-    if rules.looks == "until stopped" or (rules.looks == "until the end" and p_value >= alpha):
-        p_value = sequential.p_value(wins_a, wins_b)
-        interval = sequential.interval(wins_a, wins_b, alpha)
-    leader: Literal["A", "B"] = "A" if wins_a > wins_b else "B"
-    return Conclusion(
-        leader if p_value < alpha else None,
-        share(wins_b, decided),
-        interval,
-        p_value,
-        "sign test" if rules.looks == "once" else "sequential test",
-    )
 
 
 def diagnose(pairs: Sequence[JudgedPair]) -> Diagnostics:
