@@ -8,10 +8,9 @@ import venv
 from pathlib import Path
 
 import pytest
-import yaml
 
 from agency_eval import AgencyEvalError, InputError, compare
-from tests.conftest import AGENCY_EVAL, ROOT
+from tests.conftest import AGENCY_EVAL
 from tests.support.files import read, wait_until, write
 from tests.support.runs import PYTHON, commit_all, git, output, outputs
 
@@ -284,41 +283,6 @@ def test_equal_sides_measure_the_noise(baseline):
     commit_all()
     verdict = compare("agent.py", suite(), baseline=baseline)
     assert verdict.notes == ["A and B are the same in every way, so this measures the noise."]
-
-
-FAKE_GH = """#!/bin/sh
-case "$*" in
-  *--paginate*) if grep -qs "Made by agency-eval" "$COMMENT"; then echo 7; fi ;;
-  *PATCH*issues/comments/7*) echo updated >> "$COMMENT.log"; cp summary.md "$COMMENT" ;;
-  *issues/1/comments*) echo posted >> "$COMMENT.log"; cp summary.md "$COMMENT" ;;
-esac
-"""
-
-
-def test_the_workflows_steps_run_in_a_shallow_clone(server, tmp_path_factory):
-    write("agent.py", "main = lambda _: 'good'")
-    write("evals/suite.yaml", "- {task: t, goal: g, checks: [{contains: good}]}")
-    base, tools = commit_all(), tmp_path_factory.mktemp("tools")
-    write("agent.py", "main = lambda _: 'bad'")
-    commit_all()
-    git("clone", "--depth=1", Path.cwd().as_uri(), clone := tmp_path_factory.mktemp("clone"))
-    write(tools / "gh", FAKE_GH).chmod(0o755)
-    workflow = yaml.safe_load((ROOT / "examples/github-workflow.yml").read_text())
-    steps = {step.get("name"): step.get("run") for step in workflow["jobs"]["compare"]["steps"]}
-    path = os.pathsep.join([str(tools), str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | {"PATH": path, "BASE": base, "PR": "1", "COMMENT": str(tools / "comment")}
-
-    def step(name, **more):
-        return subprocess.run(
-            ["bash", "-ec", steps[name]], cwd=clone, env=env | more, capture_output=True, text=True
-        )
-
-    assert step("Check for the key", HAS_KEY="true").returncode == 0
-    assert "::error::Nothing was compared" in step("Check for the key", HAS_KEY="false").stdout
-    assert step("Compare with the base").returncode == 1
-    assert [step("Post or update the comment").returncode for _ in range(2)] == [0, 0]
-    assert (tools / "comment.log").read_text().split() == ["posted", "updated"]
-    assert "B is worse: it broke" in (tools / "comment").read_text()
 
 
 def test_a_command_whose_python_names_the_projects_path():

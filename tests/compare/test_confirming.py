@@ -34,8 +34,8 @@ ALWAYS = list(range(1, 99))
 
 
 @pytest.fixture(autouse=True)
-def starts(isolated, tmp_path_factory, monkeypatch):
-    log = write(tmp_path_factory.mktemp("outside") / "starts", "")
+def starts(linked, monkeypatch):
+    log = write(linked / "starts", "")
     monkeypatch.setenv("STARTS", str(log))
     write("agent.py", AGENT)
     return lambda: Counter(log.read_text().splitlines())
@@ -248,9 +248,8 @@ def test_a_reused_baseline_runs_only_what_it_lacks(starts, made_by):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ("commit", "its commit is"),
         ("params", "--param was"),
-        ("edit", r"files were not.*agent\.py"),
+        ("edit", r"files have changed \(agent\.py"),
     ],
 )
 def test_another_version_is_not_reused(change, complaint, starts):
@@ -261,8 +260,6 @@ def test_another_version_is_not_reused(change, complaint, starts):
     run(
         "agent.py", "suite.json", run_id="old", params={"says": "x"} if change == "params" else None
     )
-    if change == "commit":
-        commit_all()
     with pytest.raises(InputError, match=complaint):
         compare("agent.py", "suite.json", baseline="main", reuse="old")
     assert starts().total() == 2
@@ -275,8 +272,8 @@ def test_without_a_terminal_a_long_job_prints_a_line(cli):
     assert "So far: No difference found." in done.stderr
 
 
-def test_the_findings_so_far_catch_up_while_a_trial_is_slow(tmp_path_factory):
-    go = tmp_path_factory.mktemp("outside") / "go"
+def test_the_findings_so_far_catch_up_while_a_trial_is_slow(linked):
+    go = linked / "go"
     write(
         "agent.py",
         f"""

@@ -16,9 +16,8 @@ def main(task, side):
 """
 
 
-def test_retry_failed_runs_only_the_failed_trials_again(cli, tmp_path_factory):
-    elsewhere = tmp_path_factory.mktemp("elsewhere")
-    log, outage = elsewhere / "log", write(elsewhere / "outage", "")
+def test_retry_failed_runs_only_the_failed_trials_again(cli, linked):
+    log, outage = linked / "log", write(linked / "outage", "")
     write("agent.py", AGENT.format(log=str(log), outage=str(outage)))
     suite("one", "two", goal=None, checks=[{"contains": "good", "critical": True}])
     sides = {"params": {"side": "b"}, "baseline_params": {"side": "a"}}

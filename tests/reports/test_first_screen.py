@@ -90,15 +90,16 @@ def test_a_lead_on_a_part_of_the_inputs_is_not_shown_as_good_news(show, model):
     expect(page.locator(".flag")).to_have_text("109 of 150 inputs not judged")
 
 
-def test_a_verdict_of_the_first_release_plots_the_share_that_it_states(show):
+def test_a_verdict_of_the_first_release_is_shown_as_a_decision(show):
     stored = read(FROZEN / "suite.result.json")
     stored["conclusion"] |= {"better": "A", "winRateB": 0, "interval": [0, 0.2]}
+    stored["evidence"] |= {"observations": 20, "winsA": 15, "winsB": 0}
     page = show(write("v.json", stored))
-    expect(page.locator("h1")).to_contain_text("A is better: it won 100%")
-    row = page.locator(".finding", has_text="A won")
-    expect(row.locator(".figure")).to_have_text("100% 80 to 100%")
-    assert is_right_of_the_line(row)
-    expect(page.locator(".flag.bad", has_text="Regressions on 1 input")).to_be_in_viewport()
+    expect(page.locator("h1")).to_contain_text("B is worse: it wins 0% of the judged pairs")
+    row = page.locator(".finding", has_text="Judge prefers")
+    expect(row.locator(".figure")).to_have_text("-75 points -75 to -45")
+    assert not is_right_of_the_line(row)
+    expect(page.locator(".flag", has_text="1 suspect")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

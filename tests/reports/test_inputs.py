@@ -48,8 +48,8 @@ def conversation(model):
 
 def test_the_worst_news_is_first_and_filters_and_searches_have_addresses(show, verdict):
     page = show("v.json")
-    expect(page.locator(".row .badge").first).to_have_text("Regression")
-    assert page.locator(".row .badge").all_inner_texts()[1:4] == ["Regression", "A won", "B won"]
+    expect(page.locator(".row .badge").first).to_have_text("Suspect")
+    assert page.locator(".row .badge").all_inner_texts()[1:4] == ["Suspect", "A won", "B won"]
     page.get_by_role("button", name="B won 120").click()
     page.fill("#search", "GOOD answer 11")
     expect(page.locator(".row")).to_have_count(11)

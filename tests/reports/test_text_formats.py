@@ -48,7 +48,10 @@ def test_markdown_fits_a_comment(model):
     assert text.splitlines()[-1].startswith("Judged by")
 
 
-def test_junit_fails_what_a_gate_fails(verdict):
+def test_junit_fails_what_a_gate_fails(verdict, model):
+    verdict = judge(
+        *(run.path for run in verdict.runs), judge=model, fail_if="worse", allow_regressions=0
+    )
     root = valid_junit(report(verdict, "r.xml"))
     failed = [
         case.get("name") for case in root.iter("testcase") if case.find("failure") is not None

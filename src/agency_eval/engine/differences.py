@@ -1,23 +1,29 @@
 """What differs between two versions, and whether it made them do anything differently."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
+from agency_eval.core.files import read_json
 from agency_eval.judges.showing import look_the_same
 from agency_eval.records import fields
+from agency_eval.runs import layout
 from agency_eval.runs.reading import Run
 from agency_eval.runs.trial import Trial
+from agency_eval.worlds.fingerprint import Fingerprint
 
 
 def differences(a: Run, b: Run) -> list[str]:
     """Name what differs between the versions of two runs, as far as the runs say."""
-    names = [f"--param {name}" for name in _differing_keys(a, b, "params")]
-    names += _differing_keys(a, b, "uncommitted")
-    commits = [fields.text(fields.member(run.provenance.get("git"), "commit")) for run in (a, b)]
-    if commits[0] and commits[1] and commits[0] != commits[1]:
-        names.append(f"the commit ({commits[0][:8]} against {commits[1][:8]})")
+    params_a, params_b = _params(a), _params(b)
+    names = [f"--param {n}" for n in params_a | params_b if params_a.get(n) != params_b.get(n)]
     if a.label != b.label:
         names.append(f"the agent ({a.label} against {b.label})")
+    commit_a, commit_b = _commit(a), _commit(b)
+    if (of_a := _fingerprint(a)) and (of_b := _fingerprint(b)):
+        names += of_b.differing_files(of_a) + of_b.differing_variables(of_a)
+    elif commit_a and commit_b and commit_a != commit_b:
+        names.append(f"the commit ({commit_a[:8]} against {commit_b[:8]})")
     return names
 
 
@@ -35,9 +41,15 @@ def _ended_the_same(a: Trial, b: Trial) -> bool:
     return a.status == b.status != "missing" and (a.response, results_a) == (b.response, results_b)
 
 
-def _differing_keys(a: Run, b: Run, name: str) -> list[str]:
-    tables: list[dict[str, Any]] = []
-    for run in (a, b):
-        table = run.provenance.get(name)
-        tables.append(table if isinstance(table, dict) else {})
-    return [key for key in tables[0] | tables[1] if tables[0].get(key) != tables[1].get(key)]
+def _params(run: Run) -> dict[str, Any]:
+    params = run.provenance.get("params")
+    return params if isinstance(params, dict) else {}
+
+
+def _commit(run: Run) -> str | None:
+    return fields.text(fields.member(run.provenance.get("git"), "commit"))
+
+
+def _fingerprint(run: Run) -> Fingerprint | None:
+    path = os.path.join(run.path, layout.FINGERPRINT)
+    return read_json(path, Fingerprint, "a run's fingerprint") if os.path.isfile(path) else None

@@ -38,9 +38,10 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
     confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
     regressions: list[list[str]] = []
     suspects: list[list[str]] = []
-    for input_id, causes in verdict.regressions_by_input().items():
-        rows = regressions if input_id in confirmed else suspects
-        rows.append([input_id, "; ".join(causes)])
+    counts = {suspect.input_id: f"{suspect}; " for suspect in verdict.suspects}
+    for found in verdict.regressions:
+        rows = regressions if found.input_id in confirmed else suspects
+        rows.append([found.input_id, counts.pop(found.input_id, "") + str(found)])
     losses = [[loss.input_id, loss.reasoning] for loss in _clearest_losses(verdict)]
     left_out = [
         [entry.input_id, str(entry)]
