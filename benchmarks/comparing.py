@@ -12,12 +12,12 @@ from benchmarks import inputs
 from benchmarks.harness import AGENCY_EVAL, Row, at_most, measure
 from benchmarks.replay import VERDICTS, draw, recorded_judge, recorded_suites
 from benchmarks.replaying import is_worse, replay_compare
-from benchmarks.trials import DRAWS, FOLDER, harmed, spread, systems
+from benchmarks.trials import FOLDER, harmed, spread, systems
 from tests.support.files import write, write_lines
 from tests.support.server import Server
 
 END_TO_END = 6
-HARM_DRAWS = 200
+UNCHANGED_DRAWS, HARM_DRAWS = 400, 200
 # How many inputs that always passed are harmed, their rates for A and B, and the share to catch.
 HARMS = {
     "One input, 100% to 0, and named": (1, (1, 0), 0.99),
@@ -51,7 +51,7 @@ def unchanged_figures(system, trials, checks, tags):
     """Return how often an unchanged agent is called worse, its runs an input, and its rounds."""
     chance = random.Random(f"{system} {trials} {checks}")
     figures = []
-    for _ in range(DRAWS):
+    for _ in range(UNCHANGED_DRAWS):
         size, result, _ = harmed(system, chance, checks=checks)
         analysis, runs, rounds = replay_compare(size, result, trials, tags)
         figures.append((is_worse(analysis), runs / size, rounds))
