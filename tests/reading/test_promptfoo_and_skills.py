@@ -48,6 +48,11 @@ def test_a_cell_means_what_it_does_to_promptfoo(assertion, good, bad):
     assert [passes(item, good), passes(item, bad)] == [True, False]
 
 
+def test_a_variable_may_have_one_of_the_usual_names_in_any_case():
+    (item,) = load_suite(table("not-contains: {{Answer}}", Answer="Lima"))
+    assert [passes(item, "No."), passes(item, "Lima")] == [True, False]
+
+
 def test_any_texts_survive_being_quoted_in_a_list():
     rng = random.Random(0)
     for _ in range(30):
@@ -175,7 +180,7 @@ def test_a_skills_evals():
     first |= {"files": ["evals/files/sales.csv", "gone.csv"], "expectations": ["It has a title"]}
     second = {"id": 2, "prompt": "Hi", "files": [], "assertions": [{"text": "It is brief"}]}
     write("skill/evals/evals.json", {"skill_name": "charts", "evals": [first, second]})
-    with pytest.warns(AgencyEvalWarning, match="'gone.csv' is not in the skill's folder"):
+    with pytest.warns(AgencyEvalWarning, match="the skill lacks gone.csv"):
         one, two = load_suite("skill/evals/evals.json")
     assert one.task == "Chart it.\n\nInput files: skill/evals/files/sales.csv"
     assert [one.id, one.goal, one.checks[0].meets] == ["1", "A bar chart.", "It has a title"]

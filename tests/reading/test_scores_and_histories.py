@@ -47,8 +47,8 @@ def statuses(run):
 @pytest.mark.parametrize("name", ["b.json", "b.eval"])
 def test_cancelled_invalidated_and_unstarted_samples_are_missing(name):
     samples = [
-        sample(1, **CANCELLED),
         sample(1, epoch=2),
+        sample(1, **CANCELLED),
         sample(2, invalidation={"author": "x"}),
         sample(2, epoch=2, error={"message": "ValueError('no')"}),
     ]

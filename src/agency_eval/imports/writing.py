@@ -163,5 +163,7 @@ def _renumber(input_folder: Path, numbers: dict[int, int]) -> None:
     for old in numbers:
         (input_folder / layout.trial_folder(old)).rename(input_folder / f".{old}")
     for old, new in numbers.items():
-        folder = (input_folder / f".{old}").rename(input_folder / layout.trial_folder(new))
+        folder = input_folder / layout.trial_folder(new)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        (input_folder / f".{old}").rename(folder)
         finish_trial(input_folder, new, load_record(folder / layout.RECORD), None)

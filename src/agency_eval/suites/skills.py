@@ -9,7 +9,7 @@ import msgspec
 
 from agency_eval.core.columns import field_at
 from agency_eval.core.documents import convert
-from agency_eval.core.messages import warn
+from agency_eval.core.messages import listed, warn
 
 
 class _Eval(msgspec.Struct):
@@ -27,20 +27,28 @@ def is_skills_evals(document: Any) -> bool:
 
 def skill_inputs(source: Path, document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the place and the fields of each input."""
+    lacking: set[str] = set()
     for number, row in enumerate(document["evals"], 1):
         place = f"{source}, eval {number}"
         written = convert(row, _Eval, place)
         others = {name: row[name] for name in row if name not in _Eval.__struct_fields__}
+        paths = {name: _path_of(source, name) for name in written.files or ()}
+        lacking |= {name for name, path in paths.items() if path is None}
+        # The agent works in the project, which holds the files, so it is only told where they are.
+        found = ", ".join(filter(None, paths.values()))
+        task = f"{written.prompt}\n\nInput files: {found}" if found else written.prompt
         statements = map(_statement, [*(written.expectations or ()), *(written.assertions or ())])
         yield (
             place,
             others
             | {
-                "task": _with_files(source, written.prompt, written.files or []),
+                "task": task,
                 "goal": written.expected_output,
                 "checks": [{"meets": statement} for statement in statements if statement],
             },
         )
+    if lacking:
+        warn(f"{source}: the skill lacks {listed(sorted(lacking))}, which the tasks leave out.")
 
 
 def _statement(expectation: Any) -> str | None:
@@ -53,15 +61,8 @@ def _statement(expectation: Any) -> str | None:
     return None
 
 
-def _with_files(source: Path, prompt: str, names: list[str]) -> str:
-    """Tell the agent where its files are. It works in the project, which holds them."""
+def _path_of(source: Path, name: str) -> str | None:
+    """Find a file, whose name is relative to the skill, in whose evals/ the suite usually is."""
     folder = Path(os.path.abspath(source)).parent
-    paths = []
-    for name in names:
-        # They are relative to the skill, in whose evals/ the suite usually is.
-        found = [root / name for root in (folder.parent, folder) if os.path.exists(root / name)]
-        if found:
-            paths.append(os.path.relpath(found[0]))
-        else:
-            warn(f"{source}: its file {name!r} is not in the skill's folder, so it is left out.")
-    return f"{prompt}\n\nInput files: {', '.join(paths)}" if paths else prompt
+    paths = (folder.parent / name, folder / name)
+    return next((os.path.relpath(path) for path in paths if os.path.exists(path)), None)

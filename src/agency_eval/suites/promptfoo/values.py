@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.columns import field_at
 from agency_eval.core.documents import read_document
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import is_inside, read_text
@@ -96,22 +97,16 @@ class Scope(msgspec.Struct):
         name = path.partition(".")[0]
         if name == "env" and name not in self.variables:
             raise NotApplied("takes its value from the environment")
-        if self._value_of(path) is None:
+        if field_at(self.variables, path) is None:
             raise InputError(f"{self.place}: an assertion needs the variable {path!r}. Add it.")
         self.asserted.add(name)
-
-    def _value_of(self, path: str) -> Any:
-        value: Any = self.variables
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
 
     def _with_variables(self, template: str) -> str:
         length = len(template)
 
         def text_for(found: re.Match[str]) -> str:
             nonlocal length
-            if (value := self._value_of(found[1])) is None:
+            if (value := field_at(self.variables, found[1])) is None:
                 return found[0]
             items = value if isinstance(value, list) else [value]
             text = ",".join(map(json_text.as_text, items))
