@@ -1,9 +1,11 @@
 """An agent that is an HTTP endpoint."""
 
 import asyncio
-import contextlib
 import json
 import socket
+import socketserver
+import threading
+import time
 
 import pytest
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, StreamingResponse
@@ -11,24 +13,6 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from agency_eval import InputError, check, run
 from tests.support.files import read
 from tests.support.runs import all_bytes, output, outputs, stored, suite
-from tests.support.web_agent import serving
-
-
-@pytest.fixture
-def endpoint():
-    """Serves a function of the request's body, and keeps the requests in `seen`."""
-    with contextlib.ExitStack() as stack:
-
-        def serve(respond):
-            async def handle(request):
-                serve.seen.append((await request.json(), request.headers))
-                reply = respond(await request.json())
-                return JSONResponse(reply) if isinstance(reply, dict) else reply
-
-            return stack.enter_context(serving(handle))
-
-        serve.seen = []
-        yield serve
 
 
 def completion(content, **more):
@@ -137,6 +121,48 @@ def test_a_reply_that_trickles_times_out(endpoint):
     assert "timed out" in run(agent_url=url, inputs=suite("a"), timeout=0.3).inputs[0].error_message
 
 
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (b"HTTP/1.1 200 OK\r\nX-Slow: ", "timed out"),
+        (b"HTTP/1.1 400 Bad\r\nContent-Length: 999\r\n\r\nno such model", "400: no such model"),
+    ],
+    ids=["headers", "an error's body"],
+)
+def test_the_timeout_covers_all_of_a_reply(start, cause):
+    dripped_all = []
+
+    class Drip(socketserver.BaseRequestHandler):
+        def handle(self):
+            if self.request.recv(2**16):
+                self.request.sendall(start)
+                for _ in range(200):
+                    self.request.sendall(b".")
+                    time.sleep(0.05)
+                dripped_all.append(True)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Drip) as server:
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_address[1]}"
+        summary = run(agent_url=url, inputs=suite("a"), timeout=0.5)
+        server.shutdown()
+    assert cause in summary.inputs[0].error_message
+    assert not dripped_all
+
+
+def test_a_trial_keeps_its_cookies_and_has_no_others(endpoint):
+    def respond(_):
+        reply = JSONResponse(completion("ok"))
+        if "cookie" not in endpoint.seen[-1][1]:
+            reply.set_cookie("chat", f"n{len(endpoint.seen)}", secure=True)
+        return reply
+
+    run(agent_url=endpoint(respond), inputs=suite("a", turns=["b"]), trials=2, parallel=1)
+    cookies = [headers.get("cookie") for _, headers in endpoint.seen]
+    assert cookies == [None, "chat=n1", None, "chat=n3"]
+
+
 def test_429_is_waited_out_and_is_not_the_agents_time(endpoint):
     replies = iter([PlainTextResponse("", 429, {"Retry-After": "1"}), completion("at last")])
     run(agent_url=endpoint(lambda _: next(replies)), inputs=suite("a"), run_id="r", timeout=0.9)
@@ -194,6 +220,8 @@ def test_tool_calls_in_a_reply_are_checked_and_unseen_ones_are_not_taken_as_none
         ({"agent_body": '{"q": {task}'}, "not JSON"),
         ({"agent_body": '{"q": {task}, "m": {model}}'}, "--param model=VALUE"),
         ({"agent_headers": ["no colon"]}, "Name: value"),
+        ({"agent_protocol": "adk"}, "--param appName="),
+        ({"agent_protocol": "a2a", "agent_body": '{"q": {task}}'}, "Drop one"),
         ({}, "nothing answers"),
     ],
 )

@@ -6,7 +6,7 @@ from agency_eval.agents.command import CommandAgent, command_agent
 from agency_eval.agents.function import FunctionAgent, function_agent
 from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.protocol import Agent
-from agency_eval.agents.url import UrlAgent, url_agent
+from agency_eval.agents.url import URL_OPTIONS, UrlAgent, url_agent
 from agency_eval.core.errors import InputError
 from agency_eval.core.options import options_of
 
@@ -16,7 +16,7 @@ AnyAgent = FunctionAgent | CommandAgent | UrlAgent
 _KINDS: dict[str, tuple[Callable[[AgentOptions], Agent], tuple[str, ...]]] = {
     "agent": (function_agent, ("fresh_imports", "shared_imports")),
     "agent_cmd": (command_agent, ("agent_stdin",)),
-    "agent_url": (url_agent, ("agent_body", "agent_output", "agent_headers")),
+    "agent_url": (url_agent, URL_OPTIONS),
 }
 NAMING_OPTIONS = tuple(_KINDS)
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from agency_eval.core.files import StrPath
 from agency_eval.core.options import NO_PAIRS, Heading, Options, option, path_option
+
+AgentProtocol = Literal[
+    "chat", "responses", "ai-sdk", "ag-ui", "langgraph", "adk", "a2a", "a2a-0.3"
+]
 
 
 @dataclass(frozen=True)
@@ -26,13 +30,31 @@ class AgentOptions(Options):
         if_bare="task",
     )
     agent_url: str | None = option(
-        None, "An endpoint that takes OpenAI's chat request.", metavar="URL"
+        None, "An HTTP endpoint, which is posted each turn.", metavar="URL"
+    )
+    agent_protocol: AgentProtocol | None = option(
+        None,
+        f"The request that it takes: {', '.join(get_args(AgentProtocol))}.",
+        metavar="NAME",
+        default_text="chat, which is OpenAI's",
     )
     agent_body: str | None = option(
         None, "Another body for it, with {task}, {messages} or {conversation}.", metavar="JSON"
     )
     agent_output: str | None = option(
-        None, "Where its answer is, as in data.0.text.", metavar="PATH"
+        None, "Where the answer is in a reply of its own form, as in data.0.text.", metavar="PATH"
+    )
+    agent_events: Sequence[str] = option(
+        (),
+        "The kind of streamed event that holds the answer.",
+        flag="--agent-event",
+        metavar="KIND",
+    )
+    agent_join: Literal["add", "replace"] | None = option(
+        None, "Whether those events add up, or each replaces the one before."
+    )
+    agent_end: str | None = option(
+        None, "The kind of event without which its stream has broken off.", metavar="KIND"
     )
     agent_headers: Sequence[str] = option(
         (),

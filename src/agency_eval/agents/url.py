@@ -1,7 +1,5 @@
 """An agent that is an HTTP endpoint, which is sent one request for each turn."""
 
-import contextlib
-import functools
 import os
 import random
 import re
@@ -9,8 +7,8 @@ import socket
 import string
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
-from urllib.parse import urlsplit
+from typing import Any, ClassVar
+from urllib.parse import urljoin, urlsplit
 
 from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.outages import Outage, is_outage_status
@@ -25,21 +23,27 @@ from agency_eval.agents.protocol import (
     TrialUnfinished,
     filled,
     require_used,
-    timed_out,
 )
-from agency_eval.agents.url_replies import read_response
+from agency_eval.agents.url_client import HttpReply, UrlClient, route_to
+from agency_eval.agents.url_replies import read_reply, response_of
 from agency_eval.core import json_text
 from agency_eval.core.clock import requested_wait
 from agency_eval.core.errors import InputError
 from agency_eval.core.limits import LONGEST_WAIT
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import KEY_MARK, is_secret_name, remember_secrets, without_secrets
+from agency_eval.suites.inputs import Input
+from agency_eval.wire.servers import a2a, adk
+from agency_eval.wire.servers.exchange import Asked
+from agency_eval.wire.servers.protocols import REQUEST_WRITERS
+from agency_eval.wire.servers.unknown import Selection
 
-if TYPE_CHECKING:
-    from email.message import Message
-    from urllib.request import OpenerDirector
-
+URL_OPTIONS = (
+    *("agent_protocol", "agent_body", "agent_headers"),
+    *("agent_output", "agent_events", "agent_join", "agent_end"),
+)
 _CONNECT_SECONDS = 10
+_KEEP_THEIR_OWN_HISTORY = ("adk", "a2a", "a2a-0.3")
 _STRING_OR_PLACEHOLDER = rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}'
 
 
@@ -47,17 +51,24 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
     needs_process: ClassVar[bool] = False
     url: str
     body: Any
-    """The parsed template, or None for OpenAI's chat request."""
-    output: str | None
+    """The parsed template, or None for the request of `protocol`."""
+    protocol: str
+    selection: Selection
     headers: dict[str, str]
     """Their values may name variables, which are filled in where the trial runs."""
 
-    def prepare(self, surroundings: Surroundings) -> Prepared:
-        from urllib.request import getproxies
+    def check_input(self, item: Input) -> None:
+        has_history = isinstance(item.task, list) and len(item.task) > 1
+        if has_history and self.protocol in _KEEP_THEIR_OWN_HISTORY:
+            raise InputError(
+                f"the input {item.id} gives a history, which a request of {self.protocol} has no "
+                "place for. Write the user's messages as `turns`."
+            )
 
+    def prepare(self, surroundings: Surroundings) -> Prepared:
         self.filled_headers()
         parts = urlsplit(self.url)
-        if _is_loopback(self.url) or parts.scheme not in getproxies():
+        if route_to(self.url).proxy is None:
             port = parts.port or (443 if parts.scheme == "https" else 80)
             try:
                 socket.create_connection((parts.hostname, port), _CONNECT_SECONDS).close()
@@ -74,12 +85,15 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
     def filled_headers(self) -> dict[str, str]:
         """Return the headers with their variables filled in, which are keys from then on."""
         headers = {"Content-Type": "application/json", "User-Agent": "agency-eval"}
+        if self.protocol == "a2a":
+            headers |= a2a.HEADERS
         for name, value in self.headers.items():
             template = string.Template(value)
             for variable in template.get_identifiers():
                 if not os.environ.get(variable):
                     raise InputError(f"--agent-header {name}: ${variable} is not set. Set it.")
                 remember_secrets([os.environ[variable].strip()])
+            headers = {own: text for own, text in headers.items() if own.lower() != name.lower()}
             headers[name] = template.safe_substitute(os.environ).strip()
             if not re.fullmatch("[ -~]*", headers[name]):
                 raise InputError(f"--agent-header {name}: its value must be plain ASCII. Fix it.")
@@ -87,11 +101,11 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
                 remember_secrets([headers[name].rpartition(" ")[2]])
         return headers
 
-    def request_body(self, turn: NextTurn, trial_id: str) -> Any:
+    def request_body(self, asked: Asked, task: Any) -> Any:
         """Fill in the body for one turn."""
         if self.body is None:
-            return {"model": "agent", **self.params, "messages": turn.messages}
-        own = {"task": turn.latest, "messages": turn.messages, "conversation": trial_id}
+            return REQUEST_WRITERS[self.protocol](asked)
+        own = {"task": task, "messages": asked.messages, "conversation": asked.conversation}
         return _filled_json(self.body, self.params | own)
 
 
@@ -107,12 +121,22 @@ def url_agent(options: AgentOptions) -> UrlAgent:
         raise InputError("--agent-url is not an http or https URL. Give the endpoint's address.")
     if "@" in parts.netloc:
         raise InputError("--agent-url holds a password. Send it with --agent-header instead.")
+    if options.agent_protocol and options.agent_body is not None:
+        raise InputError("--agent-protocol and --agent-body both say what to post. Drop one.")
+    if options.agent_protocol == "adk" and adk.APP_PARAM not in options.params:
+        raise InputError(f"--agent-protocol adk needs the app, as in --param {adk.APP_PARAM}=shop.")
     return UrlAgent(
         label=stored_url(url),
         params=dict(options.params),
         url=url,
         body=None if options.agent_body is None else _template(options.agent_body, options.params),
-        output=options.agent_output,
+        protocol=options.agent_protocol or "chat",
+        selection=Selection(
+            path=options.agent_output,
+            kinds=tuple(options.agent_events),
+            join=options.agent_join,
+            end=options.agent_end,
+        ),
         headers=dict(map(_header, options.agent_headers)),
     )
 
@@ -173,92 +197,54 @@ def _filled_json(template: Any, values: dict[str, Any]) -> Any:
 
 class _OpenUrl:
     def __init__(self, agent: UrlAgent, surroundings: Surroundings) -> None:
-        self._agent, self._surroundings = agent, surroundings
-        self._headers = agent.filled_headers()
+        self._agent, self._trial_id = agent, surroundings.trial_id
+        self._client = UrlClient(agent.url, agent.filled_headers(), surroundings.timeout)
+        self._needs_session = agent.protocol == "adk"
+        self._open_task: str | None = None
 
     def send(self, turn: NextTurn) -> Response:
-        from urllib.error import HTTPError
-
-        body = json_text.encode(self._agent.request_body(turn, self._surroundings.trial_id))
-        first_sent = sent = time.perf_counter()
-        while True:
-            try:
-                response = self._post(body)
-            except HTTPError as error:
-                with error:
-                    if error.code != 429:
-                        raise _refusal(error) from None
-                time.sleep(_wait(error.headers, time.perf_counter() - first_sent))
-                sent = time.perf_counter()
-            else:
-                response.waited = sent - first_sent
-                response.shows_calls = any(e["completion"]["toolCalls"] for e in response.events)
-                return response
+        agent, started = self._agent, time.perf_counter()
+        asked = Asked(self._trial_id, turn.messages, agent.params, self._open_task)
+        body = agent.request_body(asked, turn.latest)
+        if self._needs_session:
+            path, session = adk.session_request(body)
+            self._post(urljoin(agent.url, path), session)
+            self._needs_session = False
+        sent, seconds = self._post(agent.url, body)
+        reply = read_reply(sent, asked.latest, agent.selection, is_known=agent.body is None)
+        self._open_task = reply.open_task
+        response = response_of(reply)
+        response.waited = time.perf_counter() - started - seconds
+        return response
 
     def close(self) -> None:
-        pass
+        self._client.close()
 
-    def _post(self, body: bytes) -> Response:
-        """Send one request, on a connection of its own so that trials share nothing."""
-        from http.client import HTTPException
-        from urllib.error import HTTPError, URLError
-        from urllib.request import Request
-
-        agent, timeout = self._agent, self._surroundings.timeout
-        deadline = time.monotonic() + timeout
-        try:
-            with _opener(agent.url).open(
-                Request(agent.url, body, self._headers), None, timeout
-            ) as got:
-                return read_response(got, deadline, agent.output, is_chat=agent.body is None)
-        except HTTPError:
-            raise
-        except URLError as error:  # The request was never sent, so the agent did nothing wrong.
-            cause = f"{agent.label} can't be reached: {error.reason}"
-            raise AgentFailed(cause, Outage(cause)) from None
-        except TimeoutError:
-            raise timed_out(timeout) from None
-        except (OSError, HTTPException) as error:
-            cause = f"the reply broke off: {one_line(repr(error), 200)}"
-            raise AgentFailed(cause, Outage(cause)) from None
+    def _post(self, url: str, body: Any) -> tuple[HttpReply, float]:
+        """Post until the server lets us in, and return its reply with the seconds that it took."""
+        encoded, first_sent = json_text.encode(body), time.perf_counter()
+        while True:
+            sent = time.perf_counter()
+            reply = self._client.post(url, encoded)
+            if reply.status < 300:
+                return reply, time.perf_counter() - sent
+            if reply.status != 429:
+                raise _refusal(reply)
+            time.sleep(_wait(reply.headers, time.perf_counter() - first_sent))
 
 
-def _refusal(error: Any) -> AgentFailed:
+def _refusal(reply: HttpReply) -> AgentFailed:
     """Return the failure that an error status stands for."""
-    said = ""
-    with contextlib.suppress(Exception):
-        said = error.headers.get("Location") or error.read(20_000).decode(errors="replace")
-    cause = f"HTTP {error.code}: {one_line(without_secrets(said), 300) or error.reason}"
-    return AgentFailed(cause, Outage(cause, error.code) if is_outage_status(error.code) else None)
+    said = one_line(without_secrets(reply.headers.get("location") or reply.text), 300)
+    cause = f"HTTP {reply.status}: {said or reply.reason}"
+    outage = Outage(cause, reply.status) if is_outage_status(reply.status) else None
+    return AgentFailed(cause, outage)
 
 
-def _wait(headers: "Message", waited: float) -> float:
+def _wait(headers: Mapping[str, str], waited: float) -> float:
     """Return the seconds to wait after a 429. Raises TrialUnfinished once that is too long."""
-    asked = requested_wait({name.lower(): value for name, value in headers.items()})
+    asked = requested_wait(headers)
     seconds = min(30, max(0.1, waited)) if asked is None or not asked > 0 else asked
     if waited + seconds > LONGEST_WAIT:
         raise TrialUnfinished(f"the endpoint answers 429 for over {LONGEST_WAIT} s")
     return seconds * random.SystemRandom().uniform(1, 1.25)
-
-
-def _is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-
-
-@functools.cache
-def _opener(url: str) -> "OpenerDirector":
-    """Make a client that follows no redirect, which would carry the headers elsewhere."""
-    import ssl
-    from urllib import request
-
-    opener = request.OpenerDirector()
-    is_secure = url.startswith("https")
-    for handler in (
-        request.ProxyHandler({} if _is_loopback(url) else None),
-        request.HTTPSHandler(context=ssl.create_default_context() if is_secure else None),
-        request.HTTPHandler(),
-        request.HTTPDefaultErrorHandler(),
-        request.HTTPErrorProcessor(),
-    ):
-        opener.add_handler(handler)
-    return opener

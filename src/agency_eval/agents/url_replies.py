@@ -1,92 +1,114 @@
-"""Reading an HTTP agent's reply, whole or streamed."""
+"""Turning what an HTTP agent sent back into its response, or its failure."""
 
 import re
-import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 from msgspec import UNSET
 
+from agency_eval.agents.outages import Outage
 from agency_eval.agents.protocol import AgentFailed, Response
-from agency_eval.core import json_text
+from agency_eval.agents.url_client import HttpReply
 from agency_eval.core.columns import value_at
-from agency_eval.core.limits import MAX_REPLY_BYTES, MEGABYTE
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import without_secrets
-from agency_eval.records import fields
-from agency_eval.traces.values import joined_chunks
+from agency_eval.records.fields import member
 from agency_eval.wire import streams
-from agency_eval.wire.apis import api_of
-from agency_eval.wire.calls import ModelReply, completion_of, fault_in
+from agency_eval.wire.calls import Fault, ModelReply, completion_of, fault_in
+from agency_eval.wire.servers import unknown
+from agency_eval.wire.servers.exchange import AgentReply
+from agency_eval.wire.servers.protocols import reader_of
+from agency_eval.wire.servers.unknown import Selection, UnclearAnswer
+from agency_eval.wire.streams import StreamEvent
 
-if TYPE_CHECKING:
-    from http.client import HTTPResponse
-
-
-def read_response(
-    reply: "HTTPResponse", deadline: float, path: str | None, *, is_chat: bool
-) -> Response:
-    """Read a reply to its end, and find the answer in it.
-
-    `path` says where that is, in the body or in each event of a stream. Without one, a reply in
-    a model API's form is read as such, and any other is the answer as it stands, unless `is_chat`.
-    """
-    body, kind = _body(reply, deadline), reply.headers.get_content_type()
-    text, is_stream = body.decode(errors="replace"), streams.is_stream(kind)
-    is_parsed = is_stream or path or is_chat or "json" in kind
-    events = list(streams.read_events(kind, body)) if is_parsed else [streams.StreamEvent(text)]
-    for event in events:
-        if (is_stream or is_chat) and (fault := fault_in(event)):
-            raise AgentFailed(f"the reply holds an error: {_excerpt(fault.message)}")
-    if api := api_of(events):
-        model_reply = api.read_reply(events)
-        _require_whole(model_reply)
-        if path is None:
-            return _from_model(model_reply)
-    parts = [event.data for event in events if not (is_stream and event.data == streams.DONE)]
-    if path is None and not is_stream and not (is_chat and isinstance(parts[0], dict)):
-        return Response(UNSET if parts[0] in (None, "") else parts[0])
-    dotted = ".".join(re.findall(r"[^.\[\]]+", (path or "").removeprefix("$")))  # From $.a[0].b.
-    found = [
-        (value_at(part, dotted) if dotted else part) if path else fields.text(part) or UNSET
-        for part in parts
-    ]
-    if not (values := [value for value in found if value is not UNSET]):
-        raise AgentFailed(
-            f"the reply has nothing at {path or 'choices.0.message.content'}: {_excerpt(text)}\n"
-            "Say where the answer is with --agent-output PATH."
-        )
-    answer = joined_chunks([value for value in values if value is not None])
-    return Response(UNSET if answer is None else answer)
+_OVERLOAD = re.compile(
+    r"\b(429|503|529)\b|rate.?limit|overload|resource.?exhausted|too.?many.?requests|throttl", re.I
+)
 
 
-def _body(reply: "HTTPResponse", deadline: float) -> bytes:
-    body = bytearray()
-    while data := reply.read1(2**16):
-        body += data
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        if len(body) > MAX_REPLY_BYTES:
-            raise AgentFailed(f"the reply is over {MAX_REPLY_BYTES // MEGABYTE} MB")
-    if reply.length:
-        raise ConnectionError(f"{reply.length:,} bytes never came")
-    return bytes(body)
+def read_reply(sent: HttpReply, asked: str, selection: Selection, *, is_known: bool) -> AgentReply:
+    """Read a reply in whichever protocol it is. `is_known` says that the request was in one."""
+    events = list(streams.read_events(sent.content_type, sent.body))
+    is_stream = streams.is_stream(sent.content_type) or sent.body.startswith((b"data:", b"event:"))
+    reader = reader_of(events)
+    reply = reader.read_reply(events, asked) if reader else AgentReply(shows_calls=False)
+    if not reader:
+        reply.fault = unknown.fault_among(events) if is_stream else _fault(events[0], selection)
+    if not reader or selection.end:
+        reply.is_whole = not is_stream or unknown.is_whole(events, selection.end)
+    if reply.fault or not reply.is_whole or (reader and not selection.picks_the_answer):
+        return reply
+    try:
+        if reply.state is not UNSET and selection.path and not selection.kinds:
+            reply.answer = _at_path(reply.state, selection)
+        elif is_stream:
+            reply.answer = unknown.selected_answer(events, selection)
+        elif selection.path:
+            reply.answer = _at_path(events[0].data, selection)
+        elif not (is_known and isinstance(events[0].data, dict)):
+            reply.answer = _as_it_stands(sent, events[0])
+    except UnclearAnswer as unclear:
+        raise AgentFailed(without_secrets(str(unclear))) from None
+    if reply.answer is UNSET:
+        raise _no_answer(sent, selection)
+    return reply
 
 
-def _require_whole(reply: ModelReply) -> None:
+def response_of(reply: AgentReply) -> Response:
+    """Make the turn's response. One that failed keeps the calls that were made before that."""
+    response = Response(
+        events=[event for step in reply.steps for event in _events(step)],
+        shows_calls=reply.shows_calls and reply.is_whole,
+    )
     if reply.fault:
-        raise AgentFailed(f"the reply holds an error: {_excerpt(reply.fault.message)}")
-    if not reply.is_whole:
-        raise AgentFailed("the reply broke off before its end")
+        response.lost = f"the reply holds an error: {_described(reply.fault)}"
+        if _OVERLOAD.search(reply.fault.code):
+            raise AgentFailed(response.lost, Outage(response.lost))
+    elif not reply.is_whole:
+        response.lost = "the reply broke off before its end"
+    elif reply.answer is not None:
+        response.value = reply.answer
+    return response
 
 
-def _from_model(reply: ModelReply) -> Response:
-    """Take the answer from a reply in a model API's form, with any tool calls and the usage."""
-    answer = reply.text or (UNSET if reply.tool_calls else "")
-    if not (reply.usage or reply.tool_calls):
-        return Response(answer)
-    model = reply.model or ""
-    return Response(answer, events=[completion_of(reply, model, reply.cost_usd(model))])
+def _fault(body: StreamEvent, selection: Selection) -> Fault | None:
+    """Return the error in a whole body, unless the user's path takes it for the answer."""
+    is_chosen = selection.path and selection.dotted_path.partition(".")[0] in ("", "error")
+    return None if is_chosen and not member(body.data, "jsonrpc") else fault_in(body)
 
 
-def _excerpt(value: Any) -> str:
-    return one_line(without_secrets(json_text.as_text(value)[:20_000]), 200)
+def _at_path(value: Any, selection: Selection) -> Any:
+    return value_at(value, selection.dotted_path) if selection.dotted_path else value
+
+
+def _as_it_stands(sent: HttpReply, body: StreamEvent) -> Any:
+    answer = body.data if "json" in sent.content_type else sent.text
+    return None if answer == "" else answer
+
+
+def _no_answer(sent: HttpReply, selection: Selection) -> AgentFailed:
+    if selection.kinds:
+        return AgentFailed(
+            f"the reply has no answer in the events {', '.join(selection.kinds)}: "
+            f"{_excerpt(sent.text)}\nCheck --agent-event and --agent-output."
+        )
+    problem = f"has nothing at {selection.path}" if selection.path else "is in no known protocol"
+    return AgentFailed(
+        f"the reply {problem}: {_excerpt(sent.text)}\n"
+        "Say where the answer is with --agent-output PATH."
+    )
+
+
+def _events(step: ModelReply) -> Iterator[dict[str, Any]]:
+    """Yield a statelog's events for one call of a model."""
+    model = step.model or ""
+    yield completion_of(step, model, step.cost_usd(model))
+
+
+def _described(fault: Fault) -> str:
+    is_telling = fault.code not in ("", "error") and fault.code not in fault.message
+    return _excerpt(f"{fault.code}: {fault.message}" if is_telling else fault.message)
+
+
+def _excerpt(text: str) -> str:
+    return one_line(without_secrets(text[:20_000]), 200)

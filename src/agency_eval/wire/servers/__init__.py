@@ -1,0 +1,1 @@
+"""The protocols that agents' own servers speak, one in each file."""
