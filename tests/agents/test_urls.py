@@ -222,6 +222,7 @@ def test_tool_calls_in_a_reply_are_checked_and_unseen_ones_are_not_taken_as_none
         ({"agent_headers": ["no colon"]}, "Name: value"),
         ({"agent_protocol": "adk"}, "--param appName="),
         ({"agent_protocol": "a2a", "agent_body": '{"q": {task}}'}, "Drop one"),
+        ({"agent_headers": ["X-Team: a", "x-team: b"]}, "two values"),
         ({}, "nothing answers"),
     ],
 )

@@ -6,7 +6,7 @@ import re
 import socket
 import string
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 from urllib.parse import urljoin, urlsplit
 
@@ -93,7 +93,6 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
                 if not os.environ.get(variable):
                     raise InputError(f"--agent-header {name}: ${variable} is not set. Set it.")
                 remember_secrets([os.environ[variable].strip()])
-            headers = {own: text for own, text in headers.items() if own.lower() != name.lower()}
             headers[name] = template.safe_substitute(os.environ).strip()
             if not re.fullmatch("[ -~]*", headers[name]):
                 raise InputError(f"--agent-header {name}: its value must be plain ASCII. Fix it.")
@@ -137,7 +136,7 @@ def url_agent(options: AgentOptions) -> UrlAgent:
             join=options.agent_join,
             end=options.agent_end,
         ),
-        headers=dict(map(_header, options.agent_headers)),
+        headers=_headers(options.agent_headers),
     )
 
 
@@ -157,6 +156,14 @@ def stored_header(header: str) -> str:
     """Return a header as it may be stored: its value is kept only if variables supply it."""
     name, value = _header(header)
     return without_secrets(header) if "$" in value else f"{name}: {KEY_MARK}"
+
+
+def _headers(texts: Sequence[str]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, value in map(_header, texts):
+        if headers.setdefault(name.title(), value) != value:
+            raise InputError(f"--agent-header gives {name} two values. Keep one, or join them.")
+    return headers
 
 
 def _header(text: str) -> tuple[str, str]:

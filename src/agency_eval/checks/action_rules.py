@@ -1,6 +1,7 @@
 """Checks on what the agent did. A rule returns None for a pass, or says what happened instead."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET
@@ -12,6 +13,7 @@ from agency_eval.checks.check import (
     Subject,
     ToolPattern,
 )
+from agency_eval.checks.likeness import could_mean
 from agency_eval.checks.output_rules import same_json
 from agency_eval.checks.visibility import missing_usage, require_tools, require_trace
 from agency_eval.core import json_text
@@ -28,21 +30,24 @@ def tool_called(wanted: str | CountedToolPattern, subject: Subject) -> str | Non
             return None
         wanted = CountedToolPattern(wanted)
     calls = _calls(subject.transcript, wanted.name)
-    count = len(_matching(wanted, calls))
     if wanted.times is not None:
         least, most = wanted.times, float(wanted.times)
     else:
         most = math.inf if wanted.max_times is None else wanted.max_times
         least = int(wanted.max_times is None) if wanted.min_times is None else wanted.min_times
-    if least <= count <= most:
-        return None
+    count = len(_matching(wanted, calls, _among))
+    if count >= least:
+        if most < math.inf:  # A limit forbids, so a call that is only written otherwise counts.
+            count = len(_matching(wanted, calls, could_mean))
+        if count <= most:
+            return None
     return f"{counted(count, 'matching call')}; {_listing(calls, wanted)}"
 
 
 def tool_not_called(unwanted: str | ToolPattern, subject: Subject) -> str | None:
     pattern = ToolPattern(unwanted) if isinstance(unwanted, str) else unwanted
     # A call that was seen fails it, whatever else went unseen.
-    if found := _matching(pattern, subject.transcript.reported_calls):
+    if found := _matching(pattern, subject.transcript.reported_calls, could_mean):
         return _listing(found, ToolPattern(pattern.name, {}))
     require_tools(subject.transcript, pattern.name)
     return None
@@ -60,7 +65,9 @@ def _calls(transcript: Transcript, *tools: str) -> list[ToolCall]:
     return transcript.reported_calls
 
 
-def _matching(pattern: ToolPattern, calls: list[ToolCall]) -> list[ToolCall]:
+def _matching(
+    pattern: ToolPattern, calls: list[ToolCall], is_match: Callable[[Any, Any], bool]
+) -> list[ToolCall]:
     named = [call for call in calls if call.name == pattern.name]
     if pattern.succeeded is not None:
         named = [call for call in named if (call.state == "succeeded") == pattern.succeeded]
@@ -70,7 +77,7 @@ def _matching(pattern: ToolPattern, calls: list[ToolCall]) -> list[ToolCall]:
         raise MissingData(
             f"the whole arguments of {pattern.name} are not in the trace, or it is gone"
         )
-    return [call for call in named if _among(pattern.args, call.args)]
+    return [call for call in named if is_match(pattern.args, call.args)]
 
 
 def _among(wanted: Any, actual: Any) -> bool:

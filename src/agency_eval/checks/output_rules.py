@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from agency_eval.checks.check import MissingData, Subject
+from agency_eval.checks.likeness import tight_json
 from agency_eval.checks.loading import schema_validator
 from agency_eval.core import json_text
 from agency_eval.core.json_text import value_text
@@ -56,13 +57,22 @@ def not_contains(unwanted: str, subject: Subject) -> str | None:
     transcript = subject.transcript
     said = [turn.content for turn in transcript.turns if turn.role == "assistant"]
     for number, text in enumerate(said[:-1] if said[-1:] == [transcript.response] else said, 1):
-        if (at := _composed(text).find(_as_meant(unwanted))) >= 0:
-            return f"its turn {number} has {_shown(text[max(0, at - 40) :])}"
+        if place := _place_of(unwanted, text):
+            return f"its turn {number} has {place}"
     if any(KEY_MARK in text for text in said):
         raise MissingData(f"a key was removed from a turn, where it says {KEY_MARK}")
-    text = value_text(_output(subject))
-    at = _composed(text).find(_as_meant(unwanted))
-    return None if at < 0 else f"the output has {_shown(text[max(0, at - 40) :])}"
+    place = _place_of(unwanted, value_text(_output(subject)))
+    return place and f"the output has {place}"
+
+
+def _place_of(unwanted: str, text: str) -> str | None:
+    """Quote the part of a text that holds `unwanted`. Within JSON, the spacing doesn't matter."""
+    unwanted, text = _as_meant(unwanted), _composed(text)
+    is_json = re.search(r'"\s*:|^\s*[\[{]', unwanted) or text.lstrip().startswith(("{", "["))
+    if unwanted not in text and is_json and re.search(r"[{}\[\]:,]", unwanted):
+        unwanted, text = tight_json(unwanted), tight_json(text)
+    at = text.find(unwanted)
+    return None if at < 0 else _shown(text[max(0, at - 40) :])
 
 
 def matches(pattern: str, subject: Subject) -> str | None:

@@ -27,7 +27,13 @@ def flags(group: type[Options], without: Collection[str] = ()) -> Callable[[Comm
 
 
 def flag(*names: str, heading: Heading, **details: Any) -> Callable[[Command], Command]:
-    """Declare a flag that only the command line has."""
+    """Declare a flag. Unless it takes several values, two that differ are refused."""
+    is_plain_switch = details.get("is_flag") and not any("/" in name for name in names)
+    if not (details.get("multiple") or is_plain_switch):
+        default = details.pop("default", None)
+        details |= {"multiple": True, "callback": _only_value}
+        if default is not None:
+            details["default"] = [default]
     return click.option(*names, cls=Flag, heading=heading, **details)
 
 
@@ -86,19 +92,29 @@ def _help(option: Option) -> str:
     return option.help if default is None else f"{option.help}  [default: {default}]"
 
 
+def _only_value(_: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Return a flag's value. Click alone would keep the last, and drop the others in silence."""
+    if len(set(values)) > 1:
+        name = " or ".join([flag.opts[-1], *flag.secondary_opts])
+        raise click.UsageError(
+            f"{name} is given {len(values)} times, and takes one value. Keep one."
+        )
+    return values[0] if values else None
+
+
 def _pairs(
     _: click.Context, flag: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, Any] | None:
-    values = {}
+    values: dict[str, Any] = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not (key and equals):
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
         if flag.name == "max_increase":
             text = text.removesuffix("%")
-        values[key] = _value(
-            text, keeps_versions=flag.name not in ("judge_options", "max_increase")
-        )
+        value = _value(text, keeps_versions=flag.name not in ("judge_options", "max_increase"))
+        if values.setdefault(key, value) != value:
+            raise click.UsageError(f"{flag.opts[-1]} gives {key} two values. Keep one.")
     return values or None
 
 

@@ -14,11 +14,19 @@ Progress = Callable[[int, int], None]
 
 # Control characters but tab and newline, and the marks that reorder text on screen.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+# GitHub Actions obeys a line of a log that starts with ::. It, Azure Pipelines and TeamCity obey
+# the others anywhere in a line.
+_CI_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|#(?=#(?:vso|teamcity)?\[)", re.M)
 
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
     return re.sub(_UNPRINTABLE, lambda found: ascii(found[0])[1:-1], text)
+
+
+def without_ci_commands(text: str) -> str:
+    """Spell out the first character of anything that a CI service would obey, as JSON would."""
+    return _CI_COMMAND.sub(lambda found: f"{found[1] or ''}\\u{ord(found[0][-1]):04x}", text)
 
 
 def one_line(text: str, width: int = 100) -> str:
@@ -88,6 +96,6 @@ def notice(message: str) -> None:
 def show(text: str, stream: TextIO) -> None:
     """Print `text`. A reader that has gone, like `head`, changes neither work nor exit code."""
     try:
-        print(printable(text), file=stream, flush=True)
+        print(without_ci_commands(printable(text)), file=stream, flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

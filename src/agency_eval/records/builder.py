@@ -28,6 +28,7 @@ from agency_eval.records.record import (
 from agency_eval.records.values import Fallbacks, capped, max_value_bytes
 from agency_eval.traces.events import CALL_DETAILS, FROM_GATEWAY, Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
+from agency_eval.traces.usage import require_readable
 
 DEFAULT_PREVIEW_CHARS = 200
 _MILLISECOND = timedelta(milliseconds=1)
@@ -172,7 +173,8 @@ class _Builder:
     def _completion(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         data = event.data
         if data.source != FROM_GATEWAY:  # What a model said is not what the agent answered.
-            self._fallbacks.see_completion(data, thread_id, t_ms)
+            require_readable(data)
+        self._fallbacks.see_completion(data, thread_id, t_ms)
         entry = _entry(event, thread_id, t_ms)
         entry.update(_llm_fields(data))
         self._shows_tool_requests |= data.source != FROM_GATEWAY or bool(entry["tools"])

@@ -1,6 +1,6 @@
 """A summary as terminal text."""
 
-from agency_eval.core.messages import one_line
+from agency_eval.core.messages import one_line, without_ci_commands
 from agency_eval.reports.summary import Summary, Table
 
 _WIDEST_NAME = 44
@@ -14,9 +14,8 @@ def terminal_text(summary: Summary, rows_shown: int = 5, width: int = 160) -> st
     warnings = [one_line(line, 1000) for line in summary.warnings]
     advice = [one_line(line, 1000) for line in summary.advice]
     closing = [one_line(line, 1000) for line in (*summary.spend, summary.gate) if line]
-    return "\n\n".join(
-        "\n".join(block) for block in (lead, *lists, warnings, *figures, advice, closing) if block
-    )
+    blocks = (lead, *lists, warnings, *figures, advice, closing)
+    return without_ci_commands("\n\n".join("\n".join(block) for block in blocks if block))
 
 
 def _listing(table: Table, rows_shown: int, width: int) -> list[str]:

@@ -44,7 +44,7 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     completion: Raw = NULL
     tools: Raw = NULL
     usage: Any = None
-    cost: Any = None
+    cost: Any = msgspec.UNSET
     # toolCallStart, toolCall
     tool_name: Any = None
     args: Raw = NULL

@@ -8,6 +8,7 @@ from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, read_lines
 from agency_eval.traces.events import RAW_FIELDS, Event
+from agency_eval.traces.usage import put_in_our_form
 
 _decoder = msgspec.json.Decoder(Event)
 
@@ -33,6 +34,8 @@ def read_events(path: StrPath, warnings: list[str]) -> Iterator[tuple[int, Event
                 f"{path}, line {number}: multiple trace ids ({trace_id}, {event.trace_id}). "
                 "Keep one trace a file."
             )
+        if event.data.type == "promptCompletion":
+            put_in_our_form(event.data)
         yield number, event
     if trace_id is None:
         raise InputError(f"{path}: no events. Record a trace with statelog.trace(PATH) first.")
