@@ -24,7 +24,9 @@ def random_chat(chance, answer):
     return chat("Go.", *steps, answer)
 
 
-def test_the_judge_gets_the_prompts_that_the_last_release_sent():
+def test_the_judge_gets_the_prompts_that_the_last_release_sent(monkeypatch):
+    # That release gave every key the same mark.
+    monkeypatch.setattr("agency_eval.core.secrets.mark_of", lambda _: "[key removed]")
     chance, prompts = random.Random(0), set()
     rows = [
         {

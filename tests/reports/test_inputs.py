@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agency_eval import ScriptedModel, judge, report, run
+from agency_eval.core.key_marks import mark_of
 from agency_eval.reports import packing
 from tests.reports.conftest import NASTY, import_chats
 from tests.support.files import Trials, chat, make_run, write, write_lines
@@ -321,7 +322,7 @@ def test_no_key_reaches_the_page(model, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", known)
     everything = unpacked(report(verdict, "r.html"))
     assert (
-        json.dumps(json.dumps({"text": "b [key removed] [key removed]"}, separators=",:"))
+        json.dumps(json.dumps({"text": f"b {mark_of(shaped)} {mark_of(known)}"}, separators=",:"))
         in everything
     )
     assert shaped not in everything

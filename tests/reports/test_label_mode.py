@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agency_eval import ScriptedModel, apply_labels, calibrate, judge
+from agency_eval.core.key_marks import mark_of
 from tests.reports.conftest import PHONE, import_chats
 from tests.support.files import Trials, chat, make_run
 from tests.support.server import prefers_good, vote
@@ -198,5 +199,5 @@ def test_a_pair_that_holds_a_key_is_saved_without_it_and_still_matches(show, mod
     make_run("b", [f"good {key}", "good"])
     page = show(judge("a", "b", judge=model, out="v.json"), "#mode=label")
     label(page, 2)
-    assert "good [key removed]" in [row["b"] for row in saved(page)]
+    assert f"good {mark_of(key)}" in [row["b"] for row in saved(page)]
     assert apply_labels("v.json", "labels.jsonl").labels.labelled == 2

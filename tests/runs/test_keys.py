@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import import_run
-from tests.support.files import write, write_lines
-from tests.support.runs import PYTHON, all_bytes, suite
+from agency_eval import check, import_run, judge, run
+from agency_eval.core.key_marks import mark_of
+from tests.support.files import make_run, write, write_lines
+from tests.support.runs import PYTHON, all_bytes, output, suite
 
 LEAKS = """
 import os, sys
@@ -100,6 +101,111 @@ def test_an_import_stores_no_key(monkeypatch):
     ]
     import_run(write_lines("table.jsonl", rows), "imported", goal="g")
     stored = b"".join(path.read_bytes() for path in Path("imported").rglob("*") if path.is_file())
-    assert b"I used [key removed]." in stored
+    assert b"I used [key removed]" in stored
     assert known.encode() not in stored
     assert shaped.encode() not in stored
+
+
+DROPS = """
+import os
+from agency_eval import statelog
+def main(task):
+    table = os.environ.get("TABLE_TOKEN") or "Zq81xWv4" + "Tn27"
+    statelog.tool(name="drop")(lambda table: None)(table)
+    return f"Dropped {table}." if "TABLE_TOKEN" in os.environ else f"At db://me:{table}@host."
+def is_short(transcript): return len(transcript.response) < 26
+def names_it(transcript): return f"it says {transcript.response}"
+"""
+
+
+def results():
+    return check("r").per_input[0].results
+
+
+def test_removing_a_key_changes_no_check(monkeypatch):
+    monkeypatch.setenv("TABLE_TOKEN", "customer_orders")
+    write("agent.py", DROPS)
+    checks = [
+        ({"toolNotCalled": {"name": "drop", "args": {"table": "customer_orders"}}}, "failed"),
+        ({"toolNotCalled": {"name": "drop", "args": {"table": "other"}}}, "passed"),
+        ({"notContains": "orders"}, "failed"),
+        ({"notContains": "removed"}, "passed"),
+        ({"matches": r"ped \w+\."}, "passed"),
+        ({"python": "agent.py:is_short"}, "passed"),
+        ({"python": "agent.py:names_it"}, "failed"),
+    ]
+    run("agent.py", suite("a", checks=[rule for rule, _ in checks]), run_id="r")
+    assert output().startswith("Dropped [key removed]")
+    assert [result.status for result in results()] == [status for _, status in checks]
+    assert not any("customer" in result.detail for result in results())
+
+
+def test_where_the_key_is_not_known_nothing_passes_that_rests_on_it(cli):
+    write("agent.py", DROPS)
+    checks = [
+        ({"toolNotCalled": {"name": "drop", "args": {"table": "customer_items"}}}, "unknown"),
+        ({"toolNotCalled": {"name": "drop", "args": {"table": "customer_users"}}}, "failed"),
+        ({"toolNotCalled": "refund"}, "passed"),
+        ({"notContains": "users"}, "unknown"),
+        ({"contains": "Dropped"}, "passed"),
+        ({"contains": "removed"}, "unknown"),
+        ({"python": "agent.py:is_short"}, "unknown"),
+    ]
+    inputs, env = suite("a", checks=[rule for rule, _ in checks]), {"TABLE_TOKEN": "customer_users"}
+    cli("run", "--agent", "agent.py", "--inputs", inputs, "--run-id", "r", env=env)
+    assert [result.status for result in results()] == [status for _, status in checks]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "is_hidden"),
+    [
+        ("sk-2024-blue-kettle-01", "sk-1999-red-toaster-77", False),
+        ("sk-proj-abcdefgh12345678", "sk-proj-zyxwvuts87654321", True),
+    ],
+)
+def test_answers_that_differ_do_so_for_the_judge(server, a, b, is_hidden):
+    judge(make_run("a", [a], expected=b), make_run("b", [b], expected=b))
+    sent = json.dumps(server.calls[0].body)
+    assert (a not in sent, b not in sent) == (is_hidden, is_hidden)
+    assert [sent.count(mark_of(text) if is_hidden else text) for text in (a, b)] == [1, 2]
+
+
+EVERYWHERE = """
+import os, pathlib, tomllib
+def main(task, **params):
+    kept = tomllib.loads(pathlib.Path("app/conf/secrets.toml").read_text())["search"]["token"]
+    password = os.environ["DB"].split("=")[-1]
+    keys = [kept, password, os.environ["MYSQL_PWD"], params["config"]["api_key"]]
+    print(*keys, "https://example.com/?api_key=" + "hard" + "3141592653")
+    pathlib.Path(f"report-{password}.txt").write_text("fine")
+    os.symlink(password, "link")
+    with open("large.bin", "wb") as large:
+        large.seek(65 * 2**20)
+        large.write(password.encode())
+    return " ".join(keys)
+"""
+
+
+def test_keys_from_any_setting_reach_no_file_name_or_large_file(cli, server):
+    write("agent.py", EVERYWHERE)
+    write("app/conf/secrets.toml", '[search]\ntoken = "toml-3141592653"')
+    env = {"MYSQL_PWD": "mysql-3141592653", "DB": "Server=db;Password=db-3141592653"}
+    param = 'config={"api_key": "param-3141592653"}'
+    inputs = suite("a", checks=[{"matches": r"^(\w+-\d{10} ?){4}$"}])
+    done = cli("run", "--agent", "agent.py", "--inputs", inputs, "--param", param, env=env)
+    assert done.returncode == 0
+    assert "could not be checked" not in done.stdout
+    stored = sorted(Path("runs").rglob("*"))
+    assert {"large.bin", "link"} <= {path.name for path in stored}
+    names = [str(path.resolve()) for path in stored]
+    assert "3141592653" not in "".join([*names, done.stdout, done.stderr, cli("list").stdout])
+    assert b"3141592653" not in all_bytes("runs")
+
+
+def test_a_key_within_a_command_reaches_no_verdict(cli, server):
+    commands = [f"sh -c 'echo {side}' {{task}} --api-key {side}-3141592653" for side in "ab"]
+    agents = ("--baseline-agent", commands[0], "--agent-cmd", commands[1])
+    done = cli("compare", *agents, "--inputs", suite("a"), "--report", "page.md")
+    assert done.returncode == 0, done.stderr
+    assert "3141592653" not in done.stdout + done.stderr + cli("list").stdout
+    assert b"3141592653" not in all_bytes(".")

@@ -31,7 +31,13 @@ from agency_eval.core.clock import requested_wait
 from agency_eval.core.errors import InputError
 from agency_eval.core.limits import LONGEST_WAIT
 from agency_eval.core.messages import one_line
-from agency_eval.core.secrets import KEY_MARK, is_secret_name, remember_secrets, without_secrets
+from agency_eval.core.secrets import (
+    KEY_MARK,
+    options_without_secrets,
+    remember_secrets,
+    secrets_among,
+    without_secrets,
+)
 from agency_eval.suites.inputs import Input
 from agency_eval.wire.servers import a2a, adk
 from agency_eval.wire.servers.exchange import Asked
@@ -96,8 +102,7 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
             headers[name] = template.safe_substitute(os.environ).strip()
             if not re.fullmatch("[ -~]*", headers[name]):
                 raise InputError(f"--agent-header {name}: its value must be plain ASCII. Fix it.")
-            if is_secret_name(name) or name.lower() in ("authorization", "cookie"):
-                remember_secrets([headers[name].rpartition(" ")[2]])
+            remember_secrets(secrets_among({name: headers[name]}))
         return headers
 
     def request_body(self, asked: Asked, task: Any) -> Any:
@@ -142,14 +147,8 @@ def url_agent(options: AgentOptions) -> UrlAgent:
 
 def stored_url(url: str) -> str:
     """Return a URL as it may be stored and shown, without any key in its query."""
-
-    def masked(found: re.Match[str]) -> str:
-        if not is_secret_name(found[1]):
-            return found[0]
-        remember_secrets([found[2]])
-        return f"{found[1]}={KEY_MARK}"
-
-    return without_secrets(re.sub(r"(?<=[?&])([^=&]+)=([^&#]*)", masked, url))
+    stored: str = options_without_secrets(url)
+    return stored
 
 
 def stored_header(header: str) -> str:

@@ -15,6 +15,7 @@ from agency_eval.checks.check import (
 )
 from agency_eval.checks.likeness import could_mean
 from agency_eval.checks.output_rules import same_json
+from agency_eval.checks.removed_keys import require_no_mark
 from agency_eval.checks.visibility import missing_usage, require_tools, require_trace
 from agency_eval.core import json_text
 from agency_eval.core.messages import counted, one_line
@@ -77,7 +78,16 @@ def _matching(
         raise MissingData(
             f"the whole arguments of {pattern.name} are not in the trace, or it is gone"
         )
+    for call in named:
+        require_no_mark(_compared(pattern.args, call.args), f"the arguments of {pattern.name}")
     return [call for call in named if is_match(pattern.args, call.args)]
+
+
+def _compared(wanted: Any, actual: Any) -> Any:
+    """Return the parts of `actual` that a match with `wanted` depends on."""
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        return [_compared(value, actual[key]) for key, value in wanted.items() if key in actual]
+    return actual
 
 
 def _among(wanted: Any, actual: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from agency_eval.checks import action_rules, commands, file_rules, output_rules, scores
 from agency_eval.checks.check import Check, CheckResult, MissingData, Subject
 from agency_eval.checks.python import python_check
+from agency_eval.checks.removed_keys import apply_with_keys
 
 _Rules = dict[str, Callable[[Any, Subject], str | None]]
 
@@ -38,6 +39,11 @@ _ON_LIMITS: _Rules = {
     "max_duration_ms": action_rules.max_duration_ms,
 }
 _RULES = _ON_THE_RESPONSE | _ON_ACTIONS | _ON_LIMITS
+# These read text from which a key may have been removed.
+_ON_WHAT_WAS_WRITTEN = {
+    *_ON_THE_RESPONSE,
+    *("tool_called", "tool_not_called", "tool_order", "interrupt", "files_unchanged"),
+}
 
 
 # What a trial can break before it fails. The other checks fail only because it did.
@@ -50,12 +56,18 @@ def apply_check(check: Check, subject: Subject) -> CheckResult:
     if name == "meets":
         return CheckResult(check.label, "unjudged", "the judge was not asked", check.critical)
     try:
-        problem = _RULES[name](value, subject)
+        problem = _problem(name, value, subject)
     except MissingData as missing:
         return unmade(check, str(missing))
     if problem is None:
         return CheckResult(check.label, "passed", "", check.critical)
     return CheckResult(check.label, "failed", problem, check.critical)
+
+
+def _problem(name: str, value: Any, subject: Subject) -> str | None:
+    if name in _ON_WHAT_WAS_WRITTEN:
+        return apply_with_keys(_RULES[name], value, subject)
+    return _RULES[name](value, subject)
 
 
 def after_failure(check: Check, subject: Subject | None, cause: str) -> CheckResult:

@@ -8,8 +8,10 @@ from msgspec import UNSET
 
 from agency_eval.checks.check import FileText, MissingData, Subject
 from agency_eval.checks.kept import KeptResult, kept_results
+from agency_eval.checks.removed_keys import key_restorer, require_no_mark
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
+from agency_eval.core.key_marks import holds_a_mark
 from agency_eval.core.messages import listed, one_line
 from agency_eval.core.secrets import without_secrets
 
@@ -17,7 +19,15 @@ from agency_eval.core.secrets import without_secrets
 def file_contains(wanted: FileText, subject: Subject) -> str | None:
     left = subject.left_files()
     kept = kept_results(left).get(json_text.encode(wanted).decode())
-    return kept.problem if kept else _missing_text(wanted, left.read(wanted.path))
+    if kept:
+        return kept.problem
+    stored = left.read(wanted.path)
+    if stored and holds_a_mark(text := stored.decode(errors="replace")):
+        whole = key_restorer(wanted, subject)(text)
+        require_no_mark(whole, wanted.path)
+        is_missing = _missing_text(wanted, whole.encode(errors="replace"))
+        return is_missing and f"{wanted.path} holds {one_line(text, 200)!r}"
+    return _missing_text(wanted, stored)
 
 
 def settle_file_contains(wanted: FileText, content: bytes | None) -> dict[str, KeptResult]:

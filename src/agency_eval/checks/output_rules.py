@@ -9,10 +9,11 @@ from msgspec import UNSET
 from agency_eval.checks.check import MissingData, Subject
 from agency_eval.checks.likeness import tight_json
 from agency_eval.checks.loading import schema_validator
+from agency_eval.checks.removed_keys import require_no_mark
 from agency_eval.core import json_text
 from agency_eval.core.json_text import value_text
+from agency_eval.core.key_marks import between_marks
 from agency_eval.core.messages import one_line
-from agency_eval.core.secrets import KEY_MARK
 
 
 def same_json(one: Any, other: Any) -> bool:
@@ -45,12 +46,16 @@ def equals(wanted: Any, subject: Subject) -> str | None:
 def equals_expected(_: bool, subject: Subject) -> str | None:
     if subject.input.expected is UNSET:
         raise MissingData("the input has no `expected`")
+    require_no_mark(subject.input.expected, "`expected`")
     return equals(subject.input.expected, subject)
 
 
 def contains(wanted: str, subject: Subject) -> str | None:
-    text = value_text(_output(subject))
-    return None if _as_meant(wanted) in _composed(text) else f"the output was {_shown(text)}"
+    text = value_text(_stored_output(subject))
+    if any(_as_meant(wanted) in part for part in between_marks(_composed(text))):
+        return None
+    require_no_mark(text, "the output")
+    return f"the output was {_shown(text)}"
 
 
 def not_contains(unwanted: str, subject: Subject) -> str | None:
@@ -59,10 +64,11 @@ def not_contains(unwanted: str, subject: Subject) -> str | None:
     for number, text in enumerate(said[:-1] if said[-1:] == [transcript.response] else said, 1):
         if place := _place_of(unwanted, text):
             return f"its turn {number} has {place}"
-    if any(KEY_MARK in text for text in said):
-        raise MissingData(f"a key was removed from a turn, where it says {KEY_MARK}")
-    place = _place_of(unwanted, value_text(_output(subject)))
-    return place and f"the output has {place}"
+    text = value_text(_stored_output(subject))
+    if place := _place_of(unwanted, text):
+        return f"the output has {place}"
+    require_no_mark([*said, text], "what it said")
+    return None
 
 
 def _place_of(unwanted: str, text: str) -> str | None:
@@ -71,8 +77,9 @@ def _place_of(unwanted: str, text: str) -> str | None:
     is_json = re.search(r'"\s*:|^\s*[\[{]', unwanted) or text.lstrip().startswith(("{", "["))
     if unwanted not in text and is_json and re.search(r"[{}\[\]:,]", unwanted):
         unwanted, text = tight_json(unwanted), tight_json(text)
-    at = text.find(unwanted)
-    return None if at < 0 else _shown(text[max(0, at - 40) :])
+    if not any(unwanted in part for part in between_marks(text)):
+        return None
+    return _shown(text[max(0, text.find(unwanted) - 40) :])
 
 
 def matches(pattern: str, subject: Subject) -> str | None:
@@ -108,13 +115,18 @@ def _composed(text: str) -> str:
 
 
 def _output(subject: Subject) -> Any:
+    output = _stored_output(subject)
+    require_no_mark(output, "the output")
+    return output
+
+
+def _stored_output(subject: Subject) -> Any:
+    """Return the whole output, in which a mark may still stand for a key."""
     output = subject.transcript.output
     if output is None:
         raise MissingData("the agent gave no output")
     if output.truncated:
         raise MissingData("the record holds only the start of the output, and its trace is gone")
-    if KEY_MARK in value_text(output.value):
-        raise MissingData(f"a key was removed from the output, where it says {KEY_MARK}")
     return output.value
 
 

@@ -13,6 +13,7 @@ from msgspec import UNSET
 
 from agency_eval.checks.check import Metric, MissingData, Subject
 from agency_eval.checks.kept import KeptResult, kept_results, require_state
+from agency_eval.checks.removed_keys import call_with_keys, lacks_a_key
 from agency_eval.checks.scores import score_value
 from agency_eval.core import json_text
 from agency_eval.core.files import is_inside
@@ -41,6 +42,10 @@ def metric_value(metric: Metric, subject: Subject) -> float:
 
 def call_function(kind: Kind, function: str | Callable[..., Any], subject: Subject) -> KeptResult:
     """Call the function of a check or a metric, and say what came of it."""
+    return call_with_keys(functools.partial(_outcome, kind, function), subject)
+
+
+def _outcome(kind: Kind, function: str | Callable[..., Any], subject: Subject) -> KeptResult:
     try:
         returned = _call(function, subject)
     except MissingData as missing:
@@ -88,6 +93,8 @@ def _kept(kind: Kind, function: object, subject: Subject) -> KeptResult | None:
         return None
     kept = kept_results(left).get(function_key(kind, function))
     if kept is None or kept.files_digest != input_digest(subject.input):
+        return None
+    if kept.missing and lacks_a_key(subject.transcript):  # This process may know the key.
         return None
     folder = Path(split_reference(function)[0]).parent
     for name, digest in kept.sources.items():

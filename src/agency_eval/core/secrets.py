@@ -2,58 +2,31 @@
 
 import functools
 import json
+import mmap
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote, unquote
 
-KEY_MARK = "[key removed]"
-_SHORTEST_SECRET = 12  # Anything shorter is a placeholder, and may be an ordinary word.
-_SECRET_NAME = (
-    r"(?i)(KEYS?|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(^|_)(PASS|PAT|AUTH))($|[_\d])"
+from agency_eval.core.files import StrPath
+from agency_eval.core.key_marks import KEY_MARK as KEY_MARK
+from agency_eval.core.key_marks import mark_of
+from agency_eval.core.key_signs import (
+    IN_ADDRESSES,
+    IN_ANY_TEXT,
+    Sign,
+    is_long_enough,
+    key_spans,
+    keys_in_setting,
 )
-_NAME_OF_A_SETTING = r"(?i)_(FILE|PATH|DIR|URL|URI|NAME|TYPE|MODE|SOCK|PREFIX|HOST|DOMAIN)$"
-_KEY_SHAPE = (
-    r"(sk|pk|rk|gh[pousr]|github_pat|xox[abp]|hf|gsk|xai)[-_]\S{16,}|(AKIA|AIza|eyJ)\S{16,}"
-)
-_KEY_STARTS = [
-    "sk-",
-    "sk_",
-    "rk_",
-    "xai-",
-    "ghp_",
-    "gho_",
-    "ghs_",
-    "ghu_",
-    "github_pat_",
-    "xox",
-    "hf_",
-    "gsk_",
-    "AKIA",
-    "AIza",
-    "eyJ",
-]
-_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # In JSON, a line starts after an n.
-# For each, a text that it needs, which is quick to look for, and what to keep before the key.
-_KEYS_IN_TEXT = {
-    **{start: rf"(){_WORD_START}{start}(?=[\w.-]{{0,60}}\d)[\w.-]{{16,}}" for start in _KEY_STARTS},
-    "Bearer ": r"(Bearer )(?=[\w.-]{0,60}\d)[\w.+/=-]{16,}",
-    "://": r"(://[^/:@\s]{0,99}:)[^/@\s]{6,200}(?=@)",
-    "PRIVATE KEY": r"(BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:[^-]|-(?!--))*",
-}
-_NAMED_KEY = re.compile(
-    r"(?i)((?:api[_-]?key|secret|password|(?:access|auth|refresh)_?token)\\?['\"]? ?[:=] ?\\?['\"])"
-    r"[^'\"\s]{12,}?(?=\\?['\"])"
-)
-_HEADER = r"(?i)([\w-]+) *[:=] *(?:(?:Bearer|Basic)(?: +|%20))?([^\s,]+)"
+from agency_eval.core.key_signs import is_secret_name as is_secret_name
+
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
 
 _remembered: set[str] = set()
-
-
-def is_secret_name(name: str) -> bool:
-    """Say whether a variable, a header or a parameter of this name is likely to hold a key."""
-    name = name.replace("-", "_")
-    return bool(re.search(_SECRET_NAME, name)) and not re.search(_NAME_OF_A_SETTING, name)
+_removed_by_sign: set[str] = set()
 
 
 def is_env_file(name: str) -> bool:
@@ -62,13 +35,30 @@ def is_env_file(name: str) -> bool:
 
 
 def secrets_among(variables: Mapping[str, str | None]) -> set[str]:
-    """Pick out the values that are keys, by their names or their shapes, and URLs' passwords."""
+    """Pick out the values that are keys, and the keys within others, such as a URL's password."""
     return {key for name, value in variables.items() if value for key in _secrets_in(name, value)}
+
+
+def secrets_within(value: Any) -> set[str]:
+    """Pick out the keys at any depth of a plain value, such as a command's options."""
+    return {key for name, text in settings_in(value) for key in _secrets_in(name, text)}
+
+
+def settings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each text within a plain value, with the name of the field that holds it."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for field, item in value.items():
+            yield from settings_in(item, str(field))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from settings_in(item, name)
 
 
 def remember_secrets(values: Iterable[str]) -> None:
     """Treat these as keys from now on, though they are not in this process's environment."""
-    _remembered.update(value for value in values if len(value) >= _SHORTEST_SECRET)
+    _remembered.update(filter(is_long_enough, values))
 
 
 def known_secrets() -> set[str]:
@@ -76,57 +66,124 @@ def known_secrets() -> set[str]:
     return secrets_among(os.environ) | _remembered
 
 
+def removable_secrets() -> set[str]:
+    """Return every key that this process may have removed from something that it stored."""
+    return known_secrets() | _removed_by_sign
+
+
 def secret_remover(secrets: Iterable[str]) -> Callable[[bytes], bytes]:
-    """Make a function that replaces each key, also where JSON, Python or a URL escaped it."""
-    forms = [form.encode(errors="surrogateescape") for form in _escaped_forms(frozenset(secrets))]
+    """Make the function that cleans what a run stores, of these keys and of those in addresses."""
+    known = frozenset(secrets)
 
     def remove(data: bytes) -> bytes:
-        for form in forms:
-            data = data.replace(form, KEY_MARK.encode())
-        return data
+        text = _with_marks(data.decode(errors="surrogateescape"), known)
+        return _without_signs(text, IN_ADDRESSES, _removed_by_sign).encode(errors="surrogateescape")
 
     return remove
 
 
-def without_secrets(text: str, secrets: Iterable[str] | None = None) -> str:
-    """Replace each key in `text`. Pass `known_secrets()` to save looking them up each time."""
-    for form in _escaped_forms(frozenset(known_secrets() if secrets is None else secrets)):
-        text = text.replace(form, KEY_MARK)
-    return text
+def without_secrets(message: str, secrets: Iterable[str] | None = None) -> str:
+    """Replace each key in a message. No result rests on one, so all get the same plain mark.
+
+    Pass `known_secrets()` to save looking them up each time.
+    """
+    for form, _ in _marks_by_form(frozenset(known_secrets() if secrets is None else secrets)):
+        message = message.replace(form, KEY_MARK)
+    return message
 
 
 def without_anything_like_a_key(text: str, secrets: Iterable[str]) -> str:
     """Replace the known keys, and others that show by their shape or their name."""
-    text = without_secrets(text, secrets)
-    for sign, pattern in _KEYS_IN_TEXT.items():
-        if sign in text:
-            text = re.sub(pattern, rf"\1{KEY_MARK}", text)
-    return _NAMED_KEY.sub(rf"\1{KEY_MARK}", text) if '"' in text or "'" in text else text
+    return _without_signs(_with_marks(text, frozenset(secrets)), IN_ANY_TEXT, set())
 
 
-@functools.lru_cache(maxsize=4096)
-def _secrets_in(name: str, value: str) -> list[str]:
-    if len(value := value.strip()) < _SHORTEST_SECRET:
-        return []
-    is_key = re.fullmatch(_KEY_SHAPE, value) or (is_secret_name(name) and not os.path.exists(value))
-    passwords = re.findall(rf"://[^/:@\s]*:([^/@\s]{{{_SHORTEST_SECRET},}})@", value)
-    if name.upper().endswith("_HEADERS"):  # As OPENAI_CUSTOM_HEADERS, with a gateway's token.
-        passwords += [
-            token
-            for header, token in re.findall(_HEADER, value)
-            if len(token) >= _SHORTEST_SECRET
-            and (is_secret_name(header) or "authorization" in header.lower())
-        ]
-    return [value, *passwords] if is_key else passwords
+def options_without_secrets(options: Any) -> Any:
+    """Return a plain value as it may be stored. The keys within it are known from now on."""
+    remember_secrets(secrets_within(options))
+    return _masked(options, "", frozenset(known_secrets()))
+
+
+def copy_if_it_holds_secrets(source: StrPath, target: StrPath, secrets: Iterable[str]) -> bool:
+    """Copy a file of any size with these keys replaced, if it holds any. Say whether it did."""
+    if not os.path.getsize(source):
+        return False
+    with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if places := sorted(_places_in(data, frozenset(secrets))):
+            _write_with_marks(data, places, target)
+            shutil.copymode(source, target)
+    return bool(places)
+
+
+def _places_in(data: mmap.mmap, secrets: frozenset[str]) -> Iterator[tuple[int, int, str]]:
+    """Yield the start of each key, its length negated so that the longest sorts first, and mark."""
+    for form, mark in _marks_by_form(secrets):
+        wanted, start = form.encode(errors="surrogateescape"), 0
+        while (start := data.find(wanted, start)) >= 0:
+            yield start, -len(wanted), mark
+            start += len(wanted)
+
+
+def _write_with_marks(data: mmap.mmap, places: list[tuple[int, int, str]], target: StrPath) -> None:
+    with open(target, "wb") as file, memoryview(data) as view:
+        done = 0
+        for start, negated_length, mark in places:
+            if start >= done:
+                file.write(view[done:start])
+                file.write(mark.encode())
+            done = max(done, start - negated_length)
+        file.write(view[done:])
+
+
+def _masked(value: Any, name: str, known: frozenset[str]) -> Any:
+    if isinstance(value, Mapping):
+        return {field: _masked(item, str(field), known) for field, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(item, name, known) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = without_secrets(value, known)  # With the plain mark, as a key may be renewed.
+    # A key that is too short to look for in any text is still one where it is given.
+    for key in sorted(keys_in_setting(name, value) - known, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\s=:'\"]){re.escape(key)}(?![^\s&;,@#'\"])", KEY_MARK, text)
+    return text
+
+
+def _with_marks(text: str, secrets: frozenset[str]) -> str:
+    """Replace each key by its own mark, also where JSON, Python or a URL escaped it."""
+    for form, mark in _marks_by_form(secrets):
+        text = text.replace(form, mark)
+    return text
+
+
+def _without_signs(text: str, signs: Sequence[Sign], removed: set[str]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(key_spans(text, signs), key=lambda span: (span[0], -span[1])):
+        if start >= done:
+            removed.add(text[start:end])
+            pieces += [text[done:start], mark_of(text[start:end])]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    for key in filter(is_long_enough, keys_in_setting(name, value)):
+        yield key
+        if "%" in key and is_long_enough(unquote(key)):  # As a URL holds it.
+            yield unquote(key)
 
 
 @functools.lru_cache(maxsize=16)
-def _escaped_forms(secrets: frozenset[str]) -> list[str]:
-    from urllib.parse import quote
+def _marks_by_form(secrets: frozenset[str]) -> list[tuple[str, str]]:
+    """List each way in which a key may be written, the longest first, with that key's mark."""
+    marks = {form: mark_of(key) for key in sorted(secrets) for form in _escaped_forms(key)}
+    marks |= {key: mark_of(key) for key in secrets}
+    return sorted(marks.items(), key=lambda item: len(item[0]), reverse=True)
 
-    forms = {*secrets, *(quote(secret, safe="", errors="replace") for secret in secrets)}
+
+def _escaped_forms(key: str) -> set[str]:
+    forms = {key, quote(key, safe="", errors="replace")}
     for _ in range(3):  # An error's repr, in a JSON reply, in a line of a log.
         for form in list(forms):
             forms |= {repr(form)[1:-1], repr(f'"{form}')[2:-1]}
             forms |= {json.dumps(form, ensure_ascii=escapes)[1:-1] for escapes in (True, False)}
-    return sorted(forms, key=len, reverse=True)
+    return forms

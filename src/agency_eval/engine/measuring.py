@@ -90,7 +90,9 @@ def check_trial(
 ) -> list[CheckResult]:
     """Make checks on one trial. If the agent failed, so do they all."""
     cause = first_line(trial.error)
-    subject = trial.transcript and Subject(trial.transcript, item, trial.left_files, is_trusted)
+    subject = None
+    if trial.transcript is not None:
+        subject = Subject(trial.transcript, item, trial.left_files, is_trusted)
     if trial.status == "failed":
         return [after_failure(check, subject, cause) for check in checks]
     if subject is None:
@@ -159,7 +161,9 @@ def observation_of(item: Input, assignment: Assignment | None = None) -> str:
     """
     assignment = assignment or assignment_of(item, item.goal or "")
     task = item.script if item.is_conversation or item.is_open_ended else assignment.task
-    return digest(task or item.id, assignment.goal, item.files_digest or item.files)[:16]
+    return digest(
+        task or item.id, assignment.goal, item.files_digest or item.files, *item.conditions
+    )[:16]
 
 
 def _metric(metric: Metric, subject: Subject) -> Measurement:

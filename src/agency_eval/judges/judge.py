@@ -12,7 +12,7 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.files import read_text
-from agency_eval.core.secrets import known_secrets
+from agency_eval.core.secrets import known_secrets, without_anything_like_a_key
 from agency_eval.core.settings import Settings
 from agency_eval.judges import prompts
 from agency_eval.judges.prompts import Assignment, Showing
@@ -105,6 +105,7 @@ class Judge:
     ) -> Question[Preference]:
         """Plan the question of which of two responses is better."""
         one, other = showings([a, b], self.settings.show_budget, self._secrets)
+        assignment = self._without_keys(assignment)
         sides: dict[Order, tuple[Showing, Showing]] = {"BA": (other, one), "AB": (one, other)}
         shown = {
             order: prompts.PairPrompt(self._instructions, assignment, *sides[order])
@@ -120,6 +121,14 @@ class Judge:
             for index, order in enumerate(orders)
         ]
         return Question(self, calls, lambda votes: _from_votes(votes, orders))
+
+    def _without_keys(self, assignment: Assignment) -> Assignment:
+        """Give a key the mark that it has in a response, so that the two still match."""
+        goal, task, expected = (
+            text and without_anything_like_a_key(text, self._secrets)
+            for text in (assignment.goal, assignment.task, assignment.expected)
+        )
+        return Assignment(goal or "", task, expected)
 
     def _preference_by_odds(self, shown: dict[Order, prompts.PairPrompt]) -> Question[Preference]:
         sure = self.session.abilities.sure_log_odds
@@ -152,6 +161,7 @@ class Judge:
     ) -> Question[Score]:
         """Plan the question of how well a response meets a criterion, or else its goal."""
         (showing,) = showings([shown], self.settings.show_budget, self._secrets)
+        assignment = self._without_keys(assignment)
         prompt = prompts.RatingPrompt(self._instructions, assignment, showing, criterion)
         if not self.session.abilities.choose:
             request = prompt.for_score()
@@ -167,6 +177,8 @@ class Judge:
     def truth(self, assignment: Assignment, shown: Shown, statement: str) -> Question[Score]:
         """Plan the question of whether a statement holds, which it does above a score of 50."""
         (showing,) = showings([shown], self.settings.show_budget, self._secrets, names_absence=True)
+        assignment = self._without_keys(assignment)
+        statement = without_anything_like_a_key(statement, self._secrets)
         prompt = prompts.StatementPrompt(self._instructions, assignment, showing, statement)
         if not self.session.abilities.choose:
             call = _reply_call(prompt.for_score(), Grade, 0)

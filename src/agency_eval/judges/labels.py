@@ -12,6 +12,7 @@ from agency_eval.core.columns import USUAL_NAMES, Roles, column_key
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
+from agency_eval.core.key_marks import with_plain_marks
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.tables import read_rows
 from agency_eval.judges.prompts import Assignment
@@ -83,7 +84,8 @@ def pair_digest(goal: str, a: str | None, b: str | None) -> str:
 
 def as_typed(text: str | None) -> str:
     """Undo what a spreadsheet does to a cell: to its spacing, a number, or true and false."""
-    plain = " ".join(without_anything_like_a_key(text or "", ()).split()).lstrip("' ")
+    without_keys = with_plain_marks(without_anything_like_a_key(text or "", ()))
+    plain = " ".join(without_keys.split()).lstrip("' ")
     if _NUMBER.fullmatch(plain):
         return repr(float(plain))
     return plain.lower() if plain in ("TRUE", "True", "FALSE", "False") else plain

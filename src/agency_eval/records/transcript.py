@@ -4,7 +4,8 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from msgspec import UNSET
 
@@ -138,6 +139,10 @@ class Transcript:
         steps = self._reported_steps if self.record.events else ()
         return [step for step in steps if isinstance(step, ToolCall)]
 
+    def changed_by(self, change: Callable[[Any], Any]) -> "Transcript":
+        """Return a view in which each part passes through `change` as it is read."""
+        return _Changed(self, change)
+
     def has_run(self, tool: str) -> bool:
         """Say whether the tool was started, which the record can tell without the statelog."""
         return any(event.get("tool") == tool for event in self.record.events)
@@ -211,6 +216,22 @@ class Transcript:
             with contextlib.suppress(InputError, ValueError):
                 return read_logged(events, self.record)
         return None
+
+
+class _Changed(Transcript):
+    def __init__(self, original: Transcript, change: Callable[[Any], Any]) -> None:
+        super().__init__(change(original.record), original.statelog)
+        self._original, self._change = original, change
+
+    @functools.cached_property
+    def output(self) -> StatelogEvalValue | None:
+        output: StatelogEvalValue | None = self._change(self._original.output)
+        return output
+
+    @functools.cached_property
+    def _logged(self) -> Logged | None:
+        logged: Logged | None = self._change(self._original._logged)
+        return logged
 
 
 def transcript_of_events(events: list[Event]) -> Transcript:

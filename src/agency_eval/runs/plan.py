@@ -15,8 +15,11 @@ from agency_eval.core import json_text
 from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
+from agency_eval.core.key_files import is_secrets_file, key_files_near, remember_keys_in
 from agency_eval.core.limits import MAX_TRIALS
-from agency_eval.core.secrets import known_secrets, remember_secrets, secret_remover, secrets_among
+from agency_eval.core.secrets import (
+    options_without_secrets,
+)
 from agency_eval.runs.choosing import chosen_inputs, load_inputs
 from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.layout import Config
@@ -28,7 +31,6 @@ from agency_eval.runs.writing import check_unused
 from agency_eval.suites.inputs import Input, is_portable
 from agency_eval.worlds.revision import Revision
 from agency_eval.worlds.service import PORT
-from agency_eval.worlds.variables import read_env_files
 
 
 class Plan(msgspec.Struct, kw_only=True):
@@ -85,11 +87,15 @@ def make_plan(asked: Invocation, root: Path, beside: Plan | None) -> Plan:
     if agent.needs_process and asked.cwd is None:
         require_guarded_files((check, item) for item in suite for check in item.checks)
 
-    read_env_files([".env"])  # Its keys must be known before the options are stored.
+    # Their keys must be known before anything is stored.
+    folders = {os.curdir, agent.folder, *(item.files for item in inputs)}
+    remember_keys_in(file for folder in folders if folder for file in key_files_near(folder))
     world = None
     if needs_world(asked, agent, inputs):
         project = beside.world.source.project if beside and beside.world else None
         world = plan_world(asked, agent, suite, root.parent, project)
+        files = (*world.source.project.own, *world.source.project.shared)
+        remember_keys_in(file for file in files if is_secrets_file(os.path.basename(file)))
     revision = world.source.revision if world else None
     if revision:
         asked = replace(asked, revision=revision.commit)  # A branch may move.
@@ -105,9 +111,8 @@ def make_plan(asked: Invocation, root: Path, beside: Plan | None) -> Plan:
 
 def without_keys(options: object) -> dict[str, Any]:
     """Return options as plain values that may be stored."""
-    return json_text.decode_as(
-        secret_remover(known_secrets())(json_text.encode(options)), dict[str, Any]
-    )
+    stored: dict[str, Any] = options_without_secrets(json_text.decode(json_text.encode(options)))
+    return stored
 
 
 def _agent(asked: Invocation) -> Agent:
@@ -166,7 +171,6 @@ def _config(
 
 def _stored(asked: Invocation) -> Invocation:
     """Return the options as a run may store them, without any key."""
-    remember_secrets(secrets_among({name: str(value) for name, value in asked.params.items()}))
     safe = replace(
         asked,
         user_model=asked.user_model if isinstance(asked.user_model, str) else None,

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from agency_eval.agents.url import URL_OPTIONS
 from agency_eval.core.files import read_json
 from agency_eval.core.messages import listed
 from agency_eval.core.options import options_of
@@ -13,7 +14,8 @@ from agency_eval.runs.provenance import changed_sources
 from agency_eval.worlds.fingerprint import UNWATCHED, Fingerprint
 
 _SHAPING_OPTIONS = (
-    *("params", "agent_stdin", "agent_body", "agent_output", "user_model"),
+    *("params", "agent_stdin", "user_model"),
+    *(name for name in URL_OPTIONS if name != "agent_headers"),
     *("cwd", "setup", "serve", "agent_files"),
 )
 

@@ -4,15 +4,13 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from agency_eval.core.limits import MEGABYTE
-from agency_eval.core.secrets import is_env_file
+from agency_eval.core.secrets import copy_if_it_holds_secrets, is_env_file, removable_secrets
 from agency_eval.records.record import Change, FileChange
 from agency_eval.worlds.checkpoint import Checkpoint
 from agency_eval.worlds.paths import copy_file
 
 _LARGEST_DIFFED = 200_000
 _MOST_DIFF_CHARACTERS = 2_000_000
-_LARGEST_SEARCHED = 64 * MEGABYTE
 
 
 def describe_changes(start: Checkpoint, name_of: Callable[[str], str]) -> list[FileChange]:
@@ -35,20 +33,23 @@ def keep_files(
     folder: str, names: Iterable[str], target: Path, without_secrets: Callable[[bytes], bytes]
 ) -> None:
     """Copy files of a working folder into the run, without any key or file of keys."""
+    secrets = removable_secrets()
+
+    def cleaned(path: str) -> str:
+        return os.fsdecode(without_secrets(os.fsencode(path)))
+
     for name in names:
-        source, kept = f"{folder}/{name}", target / name
+        source, kept = f"{folder}/{name}", target / cleaned(name)
         if any(map(is_env_file, name.split("/"))):
             continue
         kept.parent.mkdir(parents=True, exist_ok=True)
-        if os.path.isfile(source) and not os.path.islink(source):
+        if os.path.islink(source):
+            os.symlink(cleaned(os.readlink(source)), kept)
+        elif os.path.isfile(source):
             if not os.access(source, os.R_OK):
                 os.chmod(source, os.stat(source).st_mode | 0o600)
-            if os.path.getsize(source) <= _LARGEST_SEARCHED:
-                data = Path(source).read_bytes()
-                if (cleaned := without_secrets(data)) != data:
-                    kept.write_bytes(cleaned)
-                    continue
-        copy_file(source, str(kept))
+            if not copy_if_it_holds_secrets(source, kept, secrets):
+                copy_file(source, str(kept))
 
 
 def _diff(old: str | None, new: str | None) -> str | None:
