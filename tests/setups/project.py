@@ -9,6 +9,7 @@ Unless the project brings a `suite.json`, its suite has one input, whose answer 
 
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,22 +18,24 @@ from pathlib import Path
 from tests.support.files import write
 
 SUITE = [{"id": "q", "task": "hello", "checks": [{"contains": "good"}]}]
+# These would lead a set-up to the real home folder, or to another environment.
+OWN = re.compile("XDG_|CLAUDE|CODEX|HF_HOME|UV_|npm_config_|VIRTUAL_ENV|PYTHONDONTWRITEBYTECODE")
 GIT_SETTINGS = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch = main\n"
 
 
 class Project:
     """A git repository, and the home and temporary folders of the user who works on it."""
 
-    def __init__(self, folder, isolation):
-        self.isolation = isolation
+    def __init__(self, folder, isolation, user=None, python=sys.executable):
+        self.isolation, self.user, self.python = isolation, user, str(python)
         self.folder = Path(folder).resolve()
         self.root, self.home, self.tmp = (self.folder / x for x in ("project", "home", "tmp"))
-        self.runs = self.root / "runs"
+        self.here = self.root
+        """The folder that commands are run in."""
         for each in (self.root, self.home, self.tmp):
             each.mkdir()
         write(self.home / ".gitconfig", GIT_SETTINGS)
-        self.python = sys.executable
-        self.env = {name: value for name, value in os.environ.items() if name[:4] != "XDG_"}
+        self.env = {name: value for name, value in os.environ.items() if not OWN.match(name)}
         self.env |= {"HOME": str(self.home), "TMPDIR": str(self.tmp)}
         self.put_on_path(Path(self.python).parent)
         self.write({"suite.json": SUITE})
@@ -74,11 +77,21 @@ class Project:
         gate = f"--baseline main --fail-if worse --isolation {self.isolation}"
         return self.agency(f"compare --inputs suite.json {gate} {flags}")
 
-    def prove(self, flags, regression, rebuild=None):
+    def stops(self, flags, cause):
+        """Prove that the gate gives no result, and that its message fits the pattern `cause`."""
+        done = self.compare(flags)
+        assert done.returncode in (2, 3), done.stdout
+        assert re.search(cause, done.stdout), done.stdout
+
+    def prove(self, flags, regression, rebuild=None, copy_stops=None):
         """Prove that the gate passes the unchanged project, and fails it with the regression.
 
-        `rebuild` is the command that a user would run after editing. Returns the second output.
+        `rebuild` is the command that a user would run after editing. `copy_stops` is the cause with
+        which the copied way must stop, if it can't run this project. Returns the second output.
         """
+        if copy_stops and self.isolation == "copy":
+            self.write(regression)
+            return self.stops(flags, copy_stops)
         twin = self.compare(flags)
         assert twin.returncode == 0, twin.stdout
         self.write(regression)
@@ -92,15 +105,20 @@ class Project:
         """Describe every file of the project, the home folder and the temporary folder."""
         found = {}
         for folder, folders, files in os.walk(self.folder):
-            folders[:] = [name for name in folders if Path(folder, name) != self.runs]
+            folders[:] = [name for name in folders if Path(folder, name) != self.here / "runs"]
             for path in (Path(folder, name) for name in folders + files):
                 found[str(path)] = _description(path)
         return found
 
     def _run(self, words):
+        as_user = {}
+        if self.user is not None:
+            subprocess.run(["chown", "-hR", f"{self.user}:{self.user}", self.folder], check=True)
+            as_user = {"user": self.user, "group": self.user, "extra_groups": []}
         return subprocess.run(
             words,
-            cwd=self.root,
+            **as_user,
+            cwd=self.here,
             env=self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

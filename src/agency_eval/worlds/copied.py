@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import stat
+import sys
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,7 @@ from agency_eval.worlds.paths import (
     place_of,
     walk,
 )
+from agency_eval.worlds.refusals import OpenWatcher
 from agency_eval.worlds.scratch import scratch_homes
 from agency_eval.worlds.startup import sitecustomize
 from agency_eval.worlds.version import Version
@@ -74,6 +76,10 @@ class CopiedWorld(World):
         earlier = rf"{re.escape(version.folder)}/[\w-]+/project"
         self._project_path = re.compile(rf"(?<![\w.~-])(?:{earlier})?({roots})(?![\w.-])")
         os.mkdir(self._tmp)
+        is_watched = version.is_fenced and sys.platform == "linux"
+        self._watcher = OpenWatcher(self._note_if_refused) if is_watched else None
+        # The hidden files are refused too, but an agent is meant to do without those.
+        self._not_missed = {*version.dependencies, *version.links, *version.hidden}
         self._write_startup()
         self._copy()
 
@@ -94,6 +100,8 @@ class CopiedWorld(World):
             readable = [*version.dependencies, f"{version.folder}/set-up"]
             writable = [self.folder, "/dev", "/proc", *version.links, *self._logins]
             Fence(closed, readable, writable).raise_around_this_process()
+        if self._watcher:
+            self._watcher.watch_this_process()
 
     def keep(self) -> Version:
         layer, dependencies = f"{self.version.folder}/kept", []
@@ -117,7 +125,8 @@ class CopiedWorld(World):
         roots = "|".join(map(re.escape, self.version.roots))
         for line in filter(_REFUSAL.search, printed.splitlines()):
             if found := re.search(rf"(?<![\w.~-])({roots})/[^\s'\"`:,)]*", line):
-                return found[0]
+                if not is_within_any(found[0], self.version.hidden):
+                    return found[0]
         return None
 
     def written_elsewhere(self) -> dict[str, int]:
@@ -134,6 +143,10 @@ class CopiedWorld(World):
 
     def close(self) -> None:
         self._return_logins()
+
+    def _note_if_refused(self, path: str) -> None:
+        if is_within_any(path, self.version.roots) and not is_within_any(path, self._not_missed):
+            Path(self._refused).write_bytes(os.fsencode(path))
 
     def _renew(self) -> None:
         self._return_logins()
@@ -223,6 +236,7 @@ class CopiedWorld(World):
             "layer": self._layer,
             "roots": version.roots,
             "readable": [*version.dependencies, *version.links],
+            "hidden": version.hidden,
             "refused": self._refused,
         }
         Path(folder, sitecustomize.SETTINGS).write_text(json.dumps(settings), encoding="ascii")

@@ -1,4 +1,4 @@
-"""The calls of Linux that Python's own library lacks: namespaces, mounts and Landlock."""
+"""The calls of Linux that Python's own library lacks: namespaces, mounts, Landlock and seccomp."""
 
 import contextlib
 import ctypes
@@ -104,6 +104,13 @@ def adopt_orphans() -> None:
 
 def die_with_parent() -> None:
     call("prctl", _PR_SET_PDEATHSIG, 9, 0, 0, 0)
+
+
+def add_seccomp_filter(seccomp: int, operation: int, flags: int, program: bytes) -> int:
+    """Pass a BPF program to the call `seccomp`, whose number differs between processors."""
+    steps = ctypes.create_string_buffer(program)
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
+    return call("syscall", seccomp, operation, flags, described)
 
 
 def landlock_version() -> int:

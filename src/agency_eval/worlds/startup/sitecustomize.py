@@ -22,6 +22,7 @@ class _World:
         self._refused: str = settings["refused"]
         self._roots = tuple(f"{path}/" for path in settings["roots"])
         self._readable = tuple(f"{path}/" for path in settings["readable"])
+        self._hidden = tuple(f"{path}/" for path in settings["hidden"])
 
     def is_fenced(self, real_path: str) -> bool:
         inside = f"{real_path}/"
@@ -50,7 +51,8 @@ class _World:
         if event in ("open", "sqlite3.connect") and isinstance(arguments[0], (str, os.PathLike)):
             path = os.path.realpath(os.fsdecode(arguments[0]))
             is_writing = event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            if self.is_fenced(path) and (is_writing or os.path.isfile(path)):
+            is_missed = self.is_fenced(path) and not f"{path}/".startswith(self._hidden)
+            if is_missed and (is_writing or os.path.isfile(path)):
                 with open(self._refused, "wb") as file:
                     file.write(os.fsencode(path))
 
