@@ -139,13 +139,24 @@ DATA_STREAM = 'f:{"messageId":"m"}\n0:"Room "\ng:"Hmm."\n0:"12."\nd:{"finishReas
         (Response(json.dumps(STREAMS["adk"]), media_type="application/json"), {}),
         (Response(DATA_STREAM, media_type="text/plain"), {}),
         ({"message": {"messageId": "m", "parts": [{"text": "Room 12."}]}}, {}),
+        (STREAMS["adk"], {"agent_output": "content.parts.0.text"}),
+        (STREAMS["ai_sdk"], {"agent_output": "delta"}),
         ([chunk(content="<think>Hmm.</think>\nRoom 12."), "[DONE]"], {}),
         (
             [STREAMS["langgraph_values"][0], *(("values", {"a": a}) for a in ("No", "Room 12."))],
             {"agent_output": "a"},
         ),
     ],
-    ids=["LangGraph's wait", "ADK's run", "AI SDK 4", "A2A's message", "tags", "a graph's state"],
+    ids=[
+        "LangGraph's wait",
+        "ADK's run",
+        "AI SDK 4",
+        "A2A's message",
+        "ADK with a path",
+        "AI SDK with a path",
+        "tags",
+        "a graph's state",
+    ],
 )
 def test_other_forms_of_these_protocols(trial_of, reply, options):
     error, transcript = trial_of(reply, **options)
@@ -168,6 +179,7 @@ PARTS = [("part", "Room "), ("part", "12.")]
         (own(("part", "Ro"), ("part", "Room 1"), ("part", "Room 12.")), {}),
         (own(("note", "Hmm."), *PARTS), {"agent_events": "part"}),
         ([("note", {"text": "Hmm."}), ("say", {"text": "Room 12."})], {"agent_events": "say"}),
+        ([{"text": "Hmm."}, {"text": "Room 12.", "last": True}], {"agent_events": "last=true"}),
         (own(("part", "Room 9."), ("part", "Room 12.")), {"agent_join": "replace"}),
         (
             [*own(*PARTS), {"type": "tool_error", "error": "x"}, {"type": "bye"}],

@@ -38,6 +38,8 @@ def read_reply(sent: HttpReply, asked: str, selection: Selection, *, is_known: b
         reply.is_whole = not is_stream or unknown.is_whole(events, selection.end)
     if reply.fault or not reply.is_whole or (reader and not selection.picks_the_answer):
         return reply
+    if is_stream and unknown.leads_to(reply.answer, events, selection):
+        return reply
     try:
         if reply.state is not UNSET and selection.path and not selection.kinds:
             reply.answer = _at_path(reply.state, selection)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.core import json_text
 from agency_eval.core.columns import value_at
 from agency_eval.core.messages import listed
 from agency_eval.records.fields import member, text
@@ -14,7 +15,7 @@ from agency_eval.traces.values import joined_chunks
 from agency_eval.wire.calls import Fault, fault_in, fault_of
 from agency_eval.wire.streams import DONE, StreamEvent
 
-_KIND_FIELDS = ("type", "event", "kind", "event_type", "eventType")
+_KIND_FIELDS = ("type", "event", "kind", "event_type", "eventType", "channel", "role")
 _UNNAMED = "message"
 """What the standard calls a server-sent event that has no name."""
 _NOT_THE_ANSWER = re.compile(r"think|thought|reason|tool|function|status|progress|ping", re.I)
@@ -70,19 +71,16 @@ def fault_among(events: list[StreamEvent]) -> Fault | None:
 def is_whole(events: list[StreamEvent], end: str | None) -> bool:
     """Say whether a stream has its last event, or without one named, that its last is not torn."""
     if end is not None:
-        return any(end in kinds_of(event) for event in events)
+        return any(_is_of_kind(event, end) for event in events)
     has_objects = any(isinstance(event.data, dict) for event in events)
     return not (has_objects and (text(events[-1].data) or "").startswith('{"'))
 
 
 def selected_answer(events: list[StreamEvent], selection: Selection) -> Any:
     """Return the answer in a stream, or UNSET if no event has any. Raises UnclearAnswer."""
-    pieces = [(kinds_of(e), _piece(e, selection)) for e in events if e.data != DONE]
-    pieces = [(kinds, piece) for kinds, piece in pieces if piece is not UNSET and piece is not None]
+    pieces = _pieces(events, selection)
     if selection.kinds:
-        chosen = [piece for kinds, piece in pieces if set(kinds) & set(selection.kinds)]
-        return _joined(chosen, selection.join)
-    pieces = [(kinds, piece) for kinds, piece in pieces if _may_be_the_answer(kinds, selection)]
+        return _joined([piece for _, piece in pieces], selection.join)
     by_kind: dict[str, list[Any]] = {}
     for kinds, piece in pieces:
         if piece != "":
@@ -98,13 +96,43 @@ def selected_answer(events: list[StreamEvent], selection: Selection) -> Any:
     return others[-1]  # The parts were streamed, and then the whole.
 
 
+def leads_to(answer: Any, events: list[StreamEvent], selection: Selection) -> bool:
+    """Say whether a lone path only points at the pieces of an answer that is already known."""
+    if selection.kinds or selection.join or not (answer and isinstance(answer, str)):
+        return False
+    return answer in "".join(text(piece) or "" for _, piece in _pieces(events, selection))
+
+
+def _pieces(events: list[StreamEvent], selection: Selection) -> list[tuple[list[str], Any]]:
+    """List the value at the path in each event that may hold the answer, with its kinds."""
+    pieces = []
+    for event in events:
+        piece = _piece(event, selection)
+        is_given = piece is not UNSET and piece is not None and event.data != DONE
+        if is_given and _may_hold_the_answer(event, selection):
+            pieces.append((kinds_of(event), piece))
+    return pieces
+
+
+def _is_of_kind(event: StreamEvent, kind: str) -> bool:
+    """Say whether an event has this name, or for FIELD=VALUE that value."""
+    field, has_field, wanted = kind.partition("=")
+    if not has_field:
+        return kind in kinds_of(event)
+    found = value_at(event.data, field)
+    return found is not UNSET and json_text.as_text(found) == wanted
+
+
 def _piece(event: StreamEvent, selection: Selection) -> Any:
     if selection.dotted_path:
         return value_at(event.data, selection.dotted_path)
     return event.data if selection.path or isinstance(event.data, str) else UNSET
 
 
-def _may_be_the_answer(kinds: list[str], selection: Selection) -> bool:
+def _may_hold_the_answer(event: StreamEvent, selection: Selection) -> bool:
+    if selection.kinds:
+        return any(_is_of_kind(event, kind) for kind in selection.kinds)
+    kinds = kinds_of(event)
     is_the_end = not selection.path and {selection.end, "end", "done"} & set(kinds)
     return not (is_the_end or any(map(_NOT_THE_ANSWER.search, kinds)))
 
