@@ -1,6 +1,8 @@
 """Projects built with package managers. `make setups-test` installs those, and runs these."""
 
+import contextlib
 import os
+import sqlite3
 import sys
 import sysconfig
 from pathlib import Path
@@ -91,9 +93,8 @@ def test_an_mcp_server_from_an_editable_install(project):
     site = next(project.root.glob(".venv/lib/*/site-packages"))
     project.write({site / "mcp.pth": sysconfig.get_path("purelib")})
     project.put_on_path(".venv/bin")
-    project.sh(
-        """python -c "import sqlite3; sqlite3.connect('shop.db').execute('create table refunds (id)')" """
-    )
+    with contextlib.closing(sqlite3.connect(project.root / "shop.db")) as shop:
+        shop.execute("create table refunds (id)")
     project.commit()
     project.prove("--agent-cmd 'python agent.py {task}'", regression=WORSE)
 

@@ -124,9 +124,9 @@ class CopiedWorld(World):
             return os.fsdecode(Path(self._refused).read_bytes())
         roots = "|".join(map(re.escape, self.version.roots))
         for line in filter(_REFUSAL.search, printed.splitlines()):
-            if found := re.search(rf"(?<![\w.~-])({roots})/[^\s'\"`:,)]*", line):
-                if not is_within_any(found[0], self.version.hidden):
-                    return found[0]
+            found = re.search(rf"(?<![\w.~-])({roots})/[^\s'\"`:,)]*", line)
+            if found and not is_within_any(found[0], self.version.hidden):
+                return found[0]
         return None
 
     def written_elsewhere(self) -> dict[str, int]:
