@@ -1,6 +1,6 @@
 """From measurements to the decision and the gate. docs/decisions.md gives the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -107,7 +107,7 @@ def _weigh_with_labels(
     if counts.skipped:
         skips = wording.skips(counts.skipped, counts.skipped + counts.labelled)
         doubts.incomplete = f"{doubts.incomplete}, and {skips}" if doubts.incomplete else skips
-    doubts.fatal = doubts.fatal or picked
+    doubts.untested = doubts.untested or picked
     about_labels = picked or labelling.too_few(counts)
     if not (about_labels or claims.worse):
         about_labels = labelling.standing_loss(
@@ -127,32 +127,36 @@ def _decision(claims: Claims, doubts: Doubts) -> Decision:
 
 def _sentences(claims: Claims, doubts: Doubts) -> list[str]:
     """Word the decision: what was found, and then all that a reader must know beside that."""
-    # A gap has a sentence of its own.
-    fatal = None if doubts.fatal == doubts.incomplete else doubts.fatal
-    caveats = list(dict.fromkeys(filter(None, [fatal, doubts.about_passing])))
-    unsettled = None
-    if claims.harm.unsettled and not claims.worse:
-        unsettled = wording.unsettled_clause(claims.harm, claims.experiment)
-        caveats.append(unsettled)
-
-    advice: list[str] = []
+    caveats, advice = _caveats(claims, doubts), list[str]()
     if claims.better or claims.worse:
-        sentences = [wording.headline(claims.better, claims.worse)]
-    elif doubts.fatal and not fatal:
-        sentences = ["Could not tell."]
+        opening = wording.headline(claims.better, claims.worse)
+    elif doubts.is_too_incomplete and not doubts.untested:
+        opening = "Could not tell."
     elif caveats:
-        sentences = [f"Could not tell: {caveats.pop(0)}."]
+        opening = f"Could not tell: {caveats.pop(0)}."
     else:
         opening, *advice = _no_difference(claims)
-        sentences = [opening]
-    sentences += (f"But {caveat}." for caveat in caveats)
-    if claims.harm.suspects and not (claims.worse or unsettled):
-        sentences.append(wording.suspects_sentence(claims.harm, claims.experiment))
-    if doubts.incomplete and not fatal:
-        sentences.append(f"Incomplete: {doubts.incomplete}.")
+    buts = [f"But {caveat}." for caveat in caveats]
+    return [opening, *buts, *_remarks(claims, doubts), *advice]
+
+
+def _caveats(claims: Claims, doubts: Doubts) -> list[str]:
+    """List the doubts but the gaps, which have a sentence of their own."""
+    caveats = [doubts.untested, doubts.about_passing]
+    if claims.harm.unsettled and not claims.worse:
+        caveats.append(wording.unsettled_clause(claims.harm, claims.experiment))
+    return list(dict.fromkeys(filter(None, caveats)))
+
+
+def _remarks(claims: Claims, doubts: Doubts) -> Iterator[str]:
+    harm = claims.harm
+    if harm.suspects and not (claims.worse or harm.unsettled):
+        yield wording.suspects_sentence(harm, claims.experiment)
+    # Where nothing was tested, that is cause enough.
+    if doubts.incomplete and not doubts.untested:
+        yield f"Incomplete: {doubts.incomplete}."
     if skipped := wording.early_stop(len(claims.inputs), claims.experiment):
-        sentences.append(skipped)
-    return sentences + advice
+        yield skipped
 
 
 def _no_difference(claims: Claims) -> list[str]:

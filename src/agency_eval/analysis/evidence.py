@@ -74,6 +74,10 @@ class Evidence(msgspec.Struct, frozen=True, cache_hash=True):
     is_suspect: bool
 
     @property
+    def is_broken(self) -> bool:
+        return any(counts.is_broken for counts in self.criteria)
+
+    @property
     def strongest(self) -> float:
         return max(counts.evidence for counts in self.criteria)
 

@@ -26,8 +26,10 @@ class Doubts(msgspec.Struct):
 
     incomplete: str = ""
     """What was not seen. It stops a gate only if it could change the result."""
-    fatal: str | None = None
-    """It stops every gate."""
+    is_too_incomplete: bool = False
+    """Whether that is so much that it stops every gate."""
+    untested: str | None = None
+    """Why the result says nothing, which stops every gate."""
     about_passing: str | None = None
     """It stops a gate that would pass."""
 
@@ -35,7 +37,7 @@ class Doubts(msgspec.Struct):
 def find_doubts(inputs: Sequence[MeasuredInput], rules: Rules, experiment: Experiment) -> Doubts:
     """Count the inputs that were not seen, and say what follows from that."""
     compared = [item for item in inputs if not item.is_new]
-    untested = _inputs_of_commands_that_never_passed(compared, experiment)
+    blind = _inputs_of_commands_that_never_passed(compared, experiment)
     amounts = [*experiment.metrics, *rules.max_increase]
     needed = [name for name in amounts if name not in experiment.not_compared]
     unseen, causes = 0.0, []
@@ -43,21 +45,20 @@ def find_doubts(inputs: Sequence[MeasuredInput], rules: Rules, experiment: Exper
         if crashes_without_a_pass(item):
             unseen += 1
             causes.append(_crash_of(item))
-        elif item.input_id in untested:
+        elif item.input_id in blind:
             unseen += 1
-            causes.append(untested[item.input_id])
+            causes.append(blind[item.input_id])
         elif share := _unseen_share(item, needed):
             unseen += share
             causes.append(_cause_of_missing_trial(item))
 
-    doubts = Doubts(fatal=_why_nothing_was_tested(inputs), about_passing=_own_outages(compared))
+    doubts = Doubts(untested=_why_nothing_was_tested(inputs), about_passing=_own_outages(compared))
     if causes:
         verb = "was" if len(causes) == 1 else "were"
         count = f"{len(causes):,} of {counted(len(compared), 'input')}"
         doubts.incomplete = f"{count} {verb} not fully run, measured or judged"
         doubts.incomplete += _commonest(filter(None, causes))
-    if doubts.fatal is None and unseen > MOST_UNSEEN * len(compared) + 1e-9:
-        doubts.fatal = doubts.incomplete
+    doubts.is_too_incomplete = unseen > MOST_UNSEEN * len(compared) + 1e-9
     return doubts
 
 
@@ -91,19 +92,23 @@ def _filled_trial(trial: MeasuredTrial, passes: bool, gaps: tuple[str, ...]) -> 
 
 
 def _why_nothing_was_tested(inputs: Sequence[MeasuredInput]) -> str | None:
-    a = [trial for item in inputs for trial in item.a]
-    b = [trial for item in inputs for trial in item.b]
+    a: list[MeasuredTrial] = []
+    b: list[MeasuredTrial] = []
     for item in inputs:
-        a += (pair[0] for pair in item.extra)
-        b += (pair[1] for pair in item.extra)
-    if not any(trial.status == "ok" for trial in b):
+        a += (*item.a, *(pair[0] for pair in item.extra))
+        b += (*item.b, *(pair[1] for pair in item.extra))
+    if not _has_success(b):
         return "no trial of B succeeded" + _commonest(map(_cause_of_failure, b))
-    if a and not any(trial.status == "ok" for trial in a):
+    if a and not _has_success(a):
         cause = _commonest(map(_cause_of_failure, a))
         return f"no trial of A succeeded, so the baseline may not run here{cause}"
-    if all(trial.passed() is False for trial in (*a, *b) if trial.status != "missing"):
-        return "neither side passed any trial" + _commonest(map(_cause_of_failure, (*a, *b)))
+    if all(trial.passed() is False or trial.status == "missing" for trial in a + b):
+        return "neither side passed any trial" + _commonest(map(_cause_of_failure, a + b))
     return None
+
+
+def _has_success(trials: list[MeasuredTrial]) -> bool:
+    return any(trial.status == "ok" for trial in trials)
 
 
 def _inputs_of_commands_that_never_passed(

@@ -62,8 +62,8 @@ def _possible_losses(claims: Claims) -> list[str]:
 def _doubt(claims: Claims, doubts: Doubts, *, has_failed: bool) -> str | None:
     """Return why the gate can't tell, if it can't."""
     rules, not_compared = claims.rules, claims.experiment.not_compared
-    if doubts.fatal:
-        return doubts.fatal
+    if doubts.untested or doubts.is_too_incomplete:
+        return doubts.untested or doubts.incomplete
     for name in rules.max_increase:
         if name in not_compared:
             return f"{name} can't be compared, as {not_compared[name]}"

@@ -49,19 +49,19 @@ def trial_means(inputs: Iterable[Sequence[MeasuredTrial]]) -> dict[str, float | 
     `passed` is there too, or without any check the share that `finished`.
     """
     inputs = list(inputs)
+    means = {name: _mean(inputs, name) for name in RESOURCES}
     has_checks = any(trial.checks for trials in inputs for trial in trials)
-    by_input: dict[str, list[float]] = {name: [] for name in (PASSED, *RESOURCES)}
+    share = _mean(inputs, PASSED)
+    return means | {PASSED: share if has_checks else None, FINISHED: None if has_checks else share}
+
+
+def _mean(inputs: Sequence[Sequence[MeasuredTrial]], name: str) -> float | None:
+    means = []
     for trials in inputs:
-        for name, means in by_input.items():
-            found = (t.passed() if name == PASSED else t.values.get(name) for t in trials)
-            if values := [value for value in found if isinstance(value, int | float)]:
-                means.append(statistics.fmean(values))
-    overall = {name: statistics.fmean(means) if means else None for name, means in by_input.items()}
-    share = overall[PASSED]
-    return overall | {
-        PASSED: share if has_checks else None,
-        FINISHED: None if has_checks else share,
-    }
+        found = (trial.passed() if name == PASSED else trial.values.get(name) for trial in trials)
+        if values := [value for value in found if isinstance(value, int | float)]:
+            means.append(statistics.fmean(values))
+    return statistics.fmean(means) if means else None
 
 
 def mean_score(

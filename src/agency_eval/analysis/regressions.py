@@ -1,6 +1,6 @@
 """Which inputs B passes less often than A, and whether chance could explain them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -17,7 +17,7 @@ SHARE_OF_ALPHA = 0.5
 # With a fixed number of trials, the part of that which goes to the strongest input by itself.
 _SHARE_FOR_ONE_INPUT = 0.25
 # As much as one pass of A against one failure of B.
-_STRONG_EVIDENCE = 3
+_CLEAR_EVIDENCE = 3
 _SUSPECTS_FOR_ONE_NOISY_INPUT = 3
 
 
@@ -83,36 +83,21 @@ def find_harm(
 ) -> Harm:
     """List the suspects, and say whether they make B worse. Unless `is_final`, more may be run."""
     everything = [found for _, found in weighed]
-    suspects = [(item, found) for item, found in weighed if found.is_suspect]
-    suspects.sort(key=lambda pair: (-pair[1].value, pair[0].input_id))
     test = _test_as_it_went if experiment.follows_up else _test_by_reshuffling
-    is_beyond_chance, stands_out, spent = test(everything, rules.alpha)
-    is_steady = is_final and _is_steady(everything, experiment)
+    is_beyond_chance, standing_out, spent = test(everything, rules.alpha)
     # An allowance is a limit on regressions, so they are named even where they are too few.
-    may_name = is_beyond_chance or rules.allow_regressions is not None
+    named = standing_out if is_beyond_chance or rules.allow_regressions is not None else set()
+    if is_final and _is_steady(everything, experiment):
+        named |= {found for found in everything if found.is_broken}
 
-    harm, broken = Harm(spent=spent), []
-    for item, found in suspects:
-        is_broken = any(counts.is_broken for counts in found.criteria)
-        is_regression = (may_name and stands_out(found)) or (is_steady and is_broken)
-        suspect = _suspect(item, found, is_regression)
-        harm.suspects.append(suspect)
-        if is_regression or (is_broken and not experiment.follows_up):
-            broken.append(suspect)
-        if not is_regression and _needs_more_trials(item, found, experiment):
-            harm.unsettled.append(suspect)
-
+    suspects = _suspects(weighed, named)
+    harm = Harm(suspects=[suspect for suspect, _ in suspects], spent=spent)
+    harm.unsettled = _unsettled(weighed, harm.suspects, rules, experiment)
     regressions = [suspect for suspect in harm.suspects if suspect.confirmed]
     if rules.allow_regressions is not None:
-        harm.spent = 0
-        if len(broken) > rules.allow_regressions:
-            harm.rule, harm.counted = "over the allowance", broken
-    elif harm.suspects and (is_beyond_chance or regressions):
+        _apply_allowance(harm, suspects, rules.allow_regressions, experiment)
+    elif regressions or (is_beyond_chance and harm.suspects):
         harm.rule, harm.counted = "beyond chance", regressions or harm.suspects
-    if not experiment.follows_up:
-        is_counted = rules.allow_regressions is not None
-        if is_counted or _noise_explains(len(harm.unsettled), everything):
-            harm.unsettled = []
     return harm
 
 
@@ -127,13 +112,47 @@ def describe_suspects(weighed: Weighed, harm: Harm) -> list[Regression]:
     return regressions
 
 
-_Test = tuple[bool, Callable[[Evidence], bool], float]
+def _suspects(weighed: Weighed, named: set[Evidence]) -> list[tuple[Suspect, Evidence]]:
+    suspects = [(item, found) for item, found in weighed if found.is_suspect]
+    suspects.sort(key=lambda pair: (-pair[1].value, pair[0].input_id))
+    return [(_suspect(item, found, found in named), found) for item, found in suspects]
+
+
+def _apply_allowance(
+    harm: Harm, suspects: list[tuple[Suspect, Evidence]], allowed: int, experiment: Experiment
+) -> None:
+    """Count the regressions, and where there are no follow-ups, every input that is broken."""
+    counted = [
+        suspect
+        for suspect, found in suspects
+        if suspect.confirmed or (found.is_broken and not experiment.follows_up)
+    ]
+    harm.spent = 0
+    if len(counted) > allowed:
+        harm.rule, harm.counted = "over the allowance", counted
+
+
+def _unsettled(
+    weighed: Weighed, suspects: list[Suspect], rules: Rules, experiment: Experiment
+) -> list[Suspect]:
+    """Return the suspects that need more trials before a gate may pass."""
+    if experiment.follows_up:
+        wanting = {item.input_id for item, found in weighed if _lacks_follow_ups(item, found)}
+    elif rules.allow_regressions is None:
+        wanting = _clear_suspects_beyond_noise(weighed)
+    else:
+        wanting = set()
+    return [each for each in suspects if each.input_id in wanting and not each.confirmed]
+
+
+_Test = tuple[bool, set[Evidence], float]
 """Whether the evidence is beyond chance, which inputs stand out alone, and the alpha it takes."""
 
 
 def _test_as_it_went(inputs: Sequence[Evidence], alpha: float) -> _Test:
     level, least = SHARE_OF_ALPHA * alpha, evidence.least_to_name(inputs, alpha)
-    return evidence.pooled(inputs) * level >= 1, lambda found: found.value >= least, level
+    standing_out = {found for found in inputs if found.value >= least}
+    return evidence.pooled(inputs) * level >= 1, standing_out, level
 
 
 def _test_by_reshuffling(inputs: Sequence[Evidence], alpha: float) -> _Test:
@@ -146,7 +165,7 @@ def _test_by_reshuffling(inputs: Sequence[Evidence], alpha: float) -> _Test:
     standing_out = {found for found in suspects if reshuffling.chance_of(found) <= alpha}
     # A test that no deal could have passed takes no share, as in Tarone's rule.
     spent = level if reshuffling.least_chance <= level else 0
-    return is_beyond_chance, standing_out.__contains__, spent
+    return is_beyond_chance, standing_out, spent
 
 
 def _is_steady(inputs: Sequence[Evidence], experiment: Experiment) -> bool:
@@ -163,23 +182,24 @@ def _is_steady(inputs: Sequence[Evidence], experiment: Experiment) -> bool:
     return True
 
 
-def _needs_more_trials(item: MeasuredInput, found: Evidence, experiment: Experiment) -> bool:
-    if not experiment.follows_up:
-        return found.strongest > _STRONG_EVIDENCE
+def _lacks_follow_ups(item: MeasuredInput, found: Evidence) -> bool:
     # A follow-up counts only if it gave a result, which it doesn't where the judge failed.
-    suspicious = (counts for counts in found.criteria if counts.is_suspicious)
-    trials = min(min(counts.trials_a, counts.trials_b) for counts in suspicious)
-    return trials < len(item.b) + MOST_FOLLOW_UPS
-
-
-def _noise_explains(strong_suspects: int, inputs: Sequence[Evidence]) -> bool:
-    """Say whether enough of the other inputs varied, or were mended, to make suspects ordinary."""
-    noisy = sum(
-        found.strongest <= _STRONG_EVIDENCE
-        and any(counts.has_varied or counts.is_mended for counts in found.criteria)
-        for found in inputs
+    return found.is_suspect and any(
+        min(counts.trials_a, counts.trials_b) < len(item.b) + MOST_FOLLOW_UPS
+        for counts in found.criteria
+        if counts.is_suspicious
     )
-    return strong_suspects <= _SUSPECTS_FOR_ONE_NOISY_INPUT * noisy
+
+
+def _clear_suspects_beyond_noise(weighed: Weighed) -> set[str]:
+    """Return the clear suspects, unless enough other inputs varied or were mended."""
+    clear, noisy = set(), 0
+    for item, found in weighed:
+        if found.is_suspect and found.strongest > _CLEAR_EVIDENCE:
+            clear.add(item.input_id)
+        elif any(counts.has_varied or counts.is_mended for counts in found.criteria):
+            noisy += 1
+    return clear if len(clear) > _SUSPECTS_FOR_ONE_NOISY_INPUT * noisy else set()
 
 
 def _suspect(item: MeasuredInput, found: Evidence, is_regression: bool) -> Suspect:

@@ -1,5 +1,6 @@
 """The job of `check`."""
 
+import itertools
 import os
 from collections.abc import Iterable
 
@@ -19,6 +20,7 @@ from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
 from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.reading import Run
 from agency_eval.runs.trial import Trial
+from agency_eval.suites.inputs import Input
 
 
 def check_own_run(path: StrPath) -> CheckReport | None:
@@ -49,11 +51,16 @@ class Checking(StoredJob[CheckReport]):
                 self.trials[entry.input.id] = [self._check(entry, trial) for trial in entry.trials]
             if any(trial.workdir for trial in entry.trials):
                 watched.append(entry.input)
-        results = (r for trials in self.trials.values() for t in trials for r in t.results)
-        # A pattern that caught a new file is no mistake.
-        caught = {result.check for result in results if result.status == "failed"} if extra else ()
-        passed = (check for check in extra if check.label not in caught)
-        require_guarded_files((check, item) for check in passed for item in watched)
+        self._require_guarded_files(watched)
+
+    def _require_guarded_files(self, inputs: list[Input]) -> None:
+        """Refuse an added check whose pattern matches no file, unless it caught a new one."""
+        if not self._extra:
+            return
+        trials = (trial for trials in self.trials.values() for trial in trials)
+        caught = {r.check for trial in trials for r in trial.results if r.status == "failed"}
+        unproven = [check for check in self._extra if check.label not in caught]
+        require_guarded_files(itertools.product(unproven, inputs))
 
     def _check(self, entry: InputTrials, trial: Trial) -> CheckedTrial:
         item, transcript = entry.input, trial.transcript

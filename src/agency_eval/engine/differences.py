@@ -38,7 +38,10 @@ def did_the_same(pairs: Iterable[tuple[Trial, Trial]]) -> bool:
 
 def _ended_the_same(a: Trial, b: Trial) -> bool:
     results_a, results_b = ([result.status for result in trial.checks] for trial in (a, b))
-    return a.status == b.status != "missing" and (a.response, results_a) == (b.response, results_b)
+    if a.status == "missing" or a.values.get("tokens") != b.values.get("tokens"):
+        return False
+    ending_a = (a.status, a.response, a.cost_usd, results_a)
+    return ending_a == (b.status, b.response, b.cost_usd, results_b)
 
 
 def _params(run: Run) -> dict[str, Any]:

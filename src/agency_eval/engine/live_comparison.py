@@ -14,7 +14,8 @@ from agency_eval.analysis.regressions import MOST_FOLLOW_UPS
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import counted, dollars
 from agency_eval.core.settings import Settings
-from agency_eval.engine.comparison import ComparedInput, Comparison
+from agency_eval.engine.compared_inputs import ComparedInput
+from agency_eval.engine.comparison import Comparison
 from agency_eval.engine.jobs import Batch, Job
 from agency_eval.engine.measuring import observation_of
 from agency_eval.engine.policies import ComparePolicy, Policy, Step
@@ -137,7 +138,10 @@ class LiveComparison(Job[SuiteVerdict]):
                 self._measure_first_trials(input_id)
         comparison.inputs = {input_id: comparison.inputs[input_id] for input_id in planned}
         verdict = comparison.conclude(self, stopped_early=False, inputs_not_run=len(left_out))
-        if why := self.stopped or verdict.stopped or self.versions.why_unfinished():
+        why = self.stopped or verdict.stopped
+        if verdict.gate is None or verdict.gate.could_not_tell:  # Or it has allowed for them.
+            why = why or self.versions.why_unfinished()
+        if why:
             verdict.stopped = f"{why.removesuffix('.')}. (Pass --resume {self.versions.run_id}.)"
         verdict.spend = self._spend(len(planned))
         return verdict
@@ -161,15 +165,18 @@ class LiveComparison(Job[SuiteVerdict]):
     def _measure_first_trials(self, input_id: str) -> ComparedInput:
         assert self._comparison
         item = self.versions.inputs[input_id]
-        is_after_stop = input_id in self._policy.after_stop
         for runner in self.versions.runners:
             runner.run.reopen(item, runner.folders[input_id])
-        return self._comparison.measure(input_id, item, is_after_stop=is_after_stop)
+        entry = self._comparison.measure(input_id, item)
+        if input_id in self._policy.after_stop:
+            entry.leave_out_of_findings()
+        return entry
 
     def _measure_follow_up(self, input_id: str, step: Step) -> Sequence[Trial]:
         assert self._comparison
         (number,) = step.trials
-        return self._comparison.measure_follow_up(self._comparison.inputs[input_id], number)
+        entry = self._comparison.inputs[input_id]
+        return entry.measure_follow_up(self._comparison.runs, number, self._settings.show)
 
     def _pairs_to_judge(self, entry: ComparedInput, turn: int) -> Batch:
         for pair in entry.paired.pairs:

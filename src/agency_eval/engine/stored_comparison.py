@@ -9,6 +9,7 @@ from agency_eval.analysis.decision import analyse
 from agency_eval.analysis.measurements import PREFERENCE, Experiment, MeasuredInput, Rules
 from agency_eval.analysis.stopping import StopRule, level_to_beat
 from agency_eval.core.settings import Settings
+from agency_eval.engine.compared_inputs import ComparedInput
 from agency_eval.engine.comparison import Comparison, require_swapped_orders
 from agency_eval.engine.jobs import Batch
 from agency_eval.engine.pairing import (
@@ -40,13 +41,7 @@ class StoredComparison(StoredJob[SuiteVerdict]):
     ) -> None:
         self.comparison = comparison = Comparison(runs, settings, rules)
         self._stopping: UntilKnown | None = None
-        ids = input_ids(runs, current_suite)
-        pairings = [run.pairing for run in runs if run.pairing]
-        after_stop = {input_id for pairing in pairings for input_id in pairing.after_stop}
-        entries = [
-            comparison.measure(each, current_suite.get(each), is_after_stop=each in after_stop)
-            for each in ids
-        ]
+        entries = self._measure(current_suite)
         to_judge = [entry.paired for entry in entries if entry.paired.pairs]
         statements = [s for entry in entries for s in statements_of(entry.input, entry.trials())]
         warn_if_few_pair(runs)
@@ -95,6 +90,15 @@ class StoredComparison(StoredJob[SuiteVerdict]):
     @property
     def _has_stopped_early(self) -> bool:
         return bool(self._stopping and self._stopping.left_out)
+
+    def _measure(self, current_suite: Mapping[str, Input]) -> list[ComparedInput]:
+        runs, entries = self.comparison.runs, []
+        after_stop = {each for run in runs if run.pairing for each in run.pairing.after_stop}
+        for input_id in input_ids(runs, current_suite):
+            entries.append(self.comparison.measure(input_id, current_suite.get(input_id)))
+            if input_id in after_stop:
+                entries[-1].leave_out_of_findings()
+        return entries
 
     def _assign(self, to_judge: list[PairedInput]) -> None:
         is_watched = self.comparison.rules.stop_early

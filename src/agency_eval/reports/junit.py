@@ -14,7 +14,7 @@ from agency_eval.reports.summary import Summary
 from agency_eval.results.kinds import CheckReport, Ranking, ScoreReport
 from agency_eval.results.loading import Result
 from agency_eval.results.overview import RunOverview
-from agency_eval.results.verdicts import PairVerdict, SuiteVerdict
+from agency_eval.results.verdicts import NotCounted, PairVerdict, SuiteVerdict
 
 Problem = Literal["failure", "error", "skipped"] | None
 
@@ -59,29 +59,9 @@ def _tests(result: Result, headline: str) -> Iterator[_Test]:
         case SuiteVerdict():
             yield from _suite_tests(result, headline)
         case CheckReport():
-            problems: dict[str, Problem] = {
-                "failed": "failure",
-                "unknown": "error",
-                "unjudged": "error",
-            }
-            for item in result.per_input:
-                yield from (
-                    _Test(item.input_id, r.check, problems.get(r.status), r.detail)
-                    for r in item.results
-                )
+            yield from _check_tests(result)
         case ScoreReport():
-            yield _Test(
-                "overall", "mean score", "failure" if result.passed is False else None, headline
-            )
-            for scored in result.per_input:
-                score = "" if scored.score is None else f"{scored.score:.0f}: "
-                problem: Problem = "failure" if scored.output.status == "failed" else None
-                yield _Test(
-                    "inputs",
-                    scored.input_id,
-                    problem if score else "error",
-                    score + weakest_point(scored),
-                )
+            yield from _score_tests(result, headline)
         case PairVerdict():
             yield _Test(
                 "overall", "B is no worse", "failure" if result.winner == "A" else None, headline
@@ -97,6 +77,24 @@ def _tests(result: Result, headline: str) -> Iterator[_Test]:
             yield _Test("overall", "calibration", None, headline)
 
 
+def _check_tests(report: CheckReport) -> Iterator[_Test]:
+    problems: dict[str, Problem] = {"failed": "failure", "unknown": "error", "unjudged": "error"}
+    for item in report.per_input:
+        for result in item.results:
+            yield _Test(item.input_id, result.check, problems.get(result.status), result.detail)
+
+
+def _score_tests(report: ScoreReport, headline: str) -> Iterator[_Test]:
+    yield _Test("overall", "mean score", "failure" if report.passed is False else None, headline)
+    for scored in report.per_input:
+        if scored.score is None:
+            yield _Test("inputs", scored.input_id, "error", weakest_point(scored))
+            continue
+        problem: Problem = "failure" if scored.output.status == "failed" else None
+        message = f"{scored.score:.0f}: {weakest_point(scored)}"
+        yield _Test("inputs", scored.input_id, problem, message)
+
+
 def _run_tests(run: RunOverview) -> Iterator[_Test]:
     for item in run.per_input:
         for trial in item.trials:
@@ -109,25 +107,34 @@ def _run_tests(run: RunOverview) -> Iterator[_Test]:
 
 
 def _suite_tests(verdict: SuiteVerdict, headline: str) -> Iterator[_Test]:
-    is_worse = verdict.decision.outcome in ("worse", "mixed")
-    failed = not verdict.gate.passed if verdict.gate else is_worse
-    is_unsure = verdict.gate is not None and verdict.gate.could_not_tell
-    yield _Test(
-        "overall", "conclusion", "error" if is_unsure else "failure" if failed else None, headline
-    )
+    overall = _overall_problem(verdict)
+    yield _Test("overall", "conclusion", overall, headline)
     regressed = verdict.regressions_by_input()
-    # A regression that chance could explain must not fail a build whose gate passed.
-    problem: Problem = "failure" if failed else "skipped"
-    yield from (_Test("inputs", i, problem, "\n".join(causes)) for i, causes in regressed.items())
-    new = {item.input_id for item in verdict.measurements if item.is_new}
+    for input_id, causes in regressed.items():
+        # An input must not fail a build whose gate passed.
+        yield _Test("inputs", input_id, "failure" if overall else "skipped", "\n".join(causes))
     for item in verdict.per_input:
         if item.input_id not in regressed:
             yield _Test("inputs", item.input_id, None, f"Winner: {item.winner}. {item.reasoning}")
+    new = {item.input_id for item in verdict.measurements if item.is_new}
     for entry in verdict.not_counted:
         if entry.input_id not in regressed:
-            is_skipped = entry.reason == "not reached" or entry.input_id in new
-            problem = None if entry.reason == "no goal" else "skipped" if is_skipped else "error"
+            problem = _problem_of_unjudged(entry, is_new=entry.input_id in new)
             yield _Test("inputs", entry.input_id, problem, str(entry))
+
+
+def _overall_problem(verdict: SuiteVerdict) -> Problem:
+    if verdict.gate is None:
+        return "failure" if verdict.decision.outcome in ("worse", "mixed") else None
+    if verdict.gate.could_not_tell:
+        return "error"
+    return None if verdict.gate.passed else "failure"
+
+
+def _problem_of_unjudged(entry: NotCounted, *, is_new: bool) -> Problem:
+    if entry.reason == "no goal":
+        return None
+    return "skipped" if is_new or entry.reason == "not reached" else "error"
 
 
 def _text(text: str) -> str:

@@ -35,13 +35,6 @@ def pair_summary(verdict: PairVerdict) -> Summary:
 
 def suite_summary(verdict: SuiteVerdict) -> Summary:
     runs = verdict.runs
-    confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
-    regressions: list[list[str]] = []
-    suspects: list[list[str]] = []
-    counts = {suspect.input_id: f"{suspect}; " for suspect in verdict.suspects}
-    for found in verdict.regressions:
-        rows = regressions if found.input_id in confirmed else suspects
-        rows.append([found.input_id, counts.pop(found.input_id, "") + str(found)])
     losses = [[loss.input_id, loss.reasoning] for loss in _clearest_losses(verdict)]
     left_out = [
         [entry.input_id, str(entry)]
@@ -49,32 +42,47 @@ def suite_summary(verdict: SuiteVerdict) -> Summary:
         if entry.reason not in ("not reached", "no goal")
     ]
     tables = [
-        Table("Regressions", ["Input", "What broke"], regressions),
-        Table("Suspects, which chance could explain", ["Input", "What failed"], suspects),
+        *_regression_tables(verdict),
         Table("B lost most clearly on", ["Input", "Why"], losses),
         Table("Not compared", ["Input", "Why"], left_out),
         Table("Not measured", ["Input", "Why"], _unmeasured(verdict)),
-        *_findings(verdict),
+        Table(_findings_title(verdict), _header(verdict), _finding_rows(verdict), figures=True),
+        Table("Tags that changed", _header(verdict), _tag_rows(verdict), figures=True),
     ]
     if runs and not verdict.measurements:
         tables.append(_totals(*runs))
-    lead = [verdict.decision.text]
-    if verdict.labels:
-        lead.append(_labels_text(verdict.labels))
-    if verdict.per_input:
-        lead.append(
-            f"The judge preferred B on {counted(verdict.wins_b, 'input')} and A on "
-            f"{verdict.wins_a:,}, with {counted(verdict.ties, 'tie')}."
-        )
     return Summary(
         title=f"{runs[0].name} (A) against {runs[1].name} (B)" if runs else "A against B",
-        lead=lead,
+        lead=list(_lead(verdict)),
         warnings=[*verdict.notes, *_warnings(verdict)],
         tables=[table for table in tables if table.rows],
         gate=_gate_text(verdict),
         gate_passed=bool(verdict.gate and verdict.gate.passed),
         spend=list(_spend(verdict)),
     )
+
+
+def _lead(verdict: SuiteVerdict) -> Iterator[str]:
+    yield verdict.decision.text
+    if verdict.labels:
+        yield _labels_text(verdict.labels)
+    if verdict.per_input:
+        yield (
+            f"The judge preferred B on {counted(verdict.wins_b, 'input')} and A on "
+            f"{verdict.wins_a:,}, with {counted(verdict.ties, 'tie')}."
+        )
+
+
+def _regression_tables(verdict: SuiteVerdict) -> tuple[Table, Table]:
+    """List what failed on each regression and on each suspect. Its first row has its counts."""
+    regressions = Table("Regressions", ["Input", "What broke"], [])
+    suspects = Table("Suspects, which chance could explain", ["Input", "What failed"], [])
+    confirmed = {found.input_id for found in verdict.regressions if found.confirmed}
+    counts = {suspect.input_id: f"{suspect}; " for suspect in verdict.suspects}
+    for found in verdict.regressions:
+        table = regressions if found.input_id in confirmed else suspects
+        table.rows.append([found.input_id, counts.pop(found.input_id, "") + str(found)])
+    return regressions, suspects
 
 
 def _labels_text(labels: Labels) -> str:
@@ -119,36 +127,44 @@ def _spend(verdict: SuiteVerdict) -> Iterator[str]:
         yield words.spend_text(verdict.judge, verdict.usage)
 
 
-def _findings(verdict: SuiteVerdict) -> list[Table]:
-    """Tabulate every measure, and the tags that moved by more than chance, the worse ones first."""
-    alpha = verdict.rules.alpha
-    names = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
-    names = names if all(len(name) <= _LONGEST_HEADING for name in names) else []
-    header = ["", *(names or "AB"), "Change", f"{confidence_level(alpha)} interval", "Better"]
-    shown = [f for f in verdict.measures if f.name not in RESOURCES or f.a or f.b]
+def _findings_title(verdict: SuiteVerdict) -> str:
     compared = [item for item in verdict.measurements if not (item.is_new or item.is_after_stop)]
-    trials = max((len(side) for item in compared for side in (item.a, item.b)), default=1)
     title = f"Over {counted(len(compared) or len(verdict.per_input), 'input')}"
-    if trials > 1:
-        title += f" of {trials} trials"
-    by_tag = [
-        _row(f"{tagged.tag} ({tagged.inputs:,}): {_name(f).lower()}", f)
-        for tagged in verdict.by_tag
-        for f in tagged.measures
-        if f.better
-    ]
-    by_tag.sort(key=lambda row: row[-1])
-    rows = [_row(_name(finding), finding) for finding in shown]
-    limited = verdict.rules.max_increase
-    for finding, row in zip(shown, rows, strict=True):
-        if finding.name in RESOURCES and finding.name not in limited:
-            row[-1] = ""  # It doesn't decide, and fewer tool calls are not always better.
+    trials = max((len(side) for item in compared for side in (item.a, item.b)), default=1)
+    return f"{title} of {trials} trials" if trials > 1 else title
+
+
+def _header(verdict: SuiteVerdict) -> list[str]:
+    sides = [f"{letter}: {run.name}" for letter, run in zip("AB", verdict.runs or (), strict=False)]
+    if not sides or max(map(len, sides)) > _LONGEST_HEADING:
+        sides = ["A", "B"]
+    return ["", *sides, "Change", f"{confidence_level(verdict.rules.alpha)} interval", "Better"]
+
+
+def _finding_rows(verdict: SuiteVerdict) -> list[list[str]]:
+    rows = []
+    for finding in verdict.measures:
+        is_amount = finding.name in RESOURCES
+        if is_amount and not (finding.a or finding.b):
+            continue
+        rows.append(_row(_name(finding), finding))
+        if is_amount and finding.name not in verdict.rules.max_increase:
+            rows[-1][-1] = ""  # It doesn't decide, and fewer tool calls are not always better.
     if verdict.labels and (own := verdict.labels.judge_preference):
-        rows.insert(shown[0].name == PREFERENCE, _row("The judge alone (doesn't decide)", own))
-    return [
-        Table(title, header, rows, figures=True),
-        Table("Tags that changed", header, by_tag[:_MOST_TAG_ROWS], figures=True),
+        after_people = any(finding.name == PREFERENCE for finding in verdict.measures)
+        rows.insert(after_people, _row("The judge alone (doesn't decide)", own))
+    return rows
+
+
+def _tag_rows(verdict: SuiteVerdict) -> list[list[str]]:
+    """List the tags that moved by more than chance, the worse ones first."""
+    rows = [
+        _row(f"{tagged.tag} ({tagged.inputs:,}): {_name(finding).lower()}", finding)
+        for tagged in verdict.by_tag
+        for finding in tagged.measures
+        if finding.better
     ]
+    return sorted(rows, key=lambda row: row[-1])[:_MOST_TAG_ROWS]
 
 
 def _name(finding: Finding) -> str:

@@ -48,6 +48,12 @@ class _Row(msgspec.Struct, rename="camel"):
     no_response: bool = False
     trial: int = 1
 
+    @property
+    def failure(self) -> str | None:
+        if self.status == "success" or self.no_response:
+            return None
+        return self.error_message or "failed"
+
 
 class _Summary(msgspec.Struct, rename="camel"):
     inputs: list[_Row]
@@ -108,18 +114,24 @@ class RunIndex:
     def _read_inputs(self) -> None:
         summary = self._index(layout.SUMMARY, _Summary) or _Summary([])
         config = self._index(layout.CONFIG, _Config) or _Config([])
-        self.provenance, self.run_id, self.label = (
-            config.provenance,
-            config.run_id,
-            config.agent_label,
-        )
-        self.pairing, self.has_reused_trials = config.pairing, bool(config.reused)
+        self.provenance, self.pairing = config.provenance, config.pairing
+        self.run_id, self.label = config.run_id, config.agent_label
+        self.has_reused_trials = bool(config.reused)
         for met in self._index(layout.OUTAGES, list[layout.TrialOutages]) or ():
             self.outages[met.input_id, met.trial] = met.outages
         rows = summary.inputs + summary.later_trials
         if config.pairing:
             self.left_out = set(config.pairing.left_out)
             rows = [row for row in rows if row.trial <= config.pairing.trials]
+        self._list_inputs(config, rows)
+        for row in rows:
+            self.inputs[row.input_id].trials[row.trial] = IndexEntry(None, row.failure, True)
+        self._update_ids()
+        for input_id in self.left_out:
+            self.inputs.pop(input_id, None)
+
+    def _list_inputs(self, config: _Config, rows: list[_Row]) -> None:
+        """Add each input that the config, the summary or a folder names, with its trials."""
         found = {stored.input.id: stored for stored in self._input_folders()}
         planned = [item.id for item in config.inputs]
         if set(planned) - found.keys() and (whole := self._index(layout.CONFIG, _WholeConfig)):
@@ -130,16 +142,13 @@ class RunIndex:
             stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
             stored.trials = {number: IndexEntry() for number in numbers}
             self.inputs[input_id] = stored
-        for row in rows:
-            has_failed = row.status != "success" and not row.no_response
-            failure = row.error_message or "failed" if has_failed else None
-            self.inputs[row.input_id].trials[row.trial] = IndexEntry(None, failure, True)
+
+    def _update_ids(self) -> None:
+        """Give each input the id that it would get today, so that it pairs with newer runs."""
         for stored in list(self.inputs.values()):
             if (new_id := current_id(stored.input)) not in self.inputs:
                 self.inputs[new_id] = self.inputs.pop(stored.input.id)
                 stored.input.id = new_id
-        for input_id in self.left_out:
-            self.inputs.pop(input_id, None)
 
     def _input_folders(self) -> Iterator[StoredInput]:
         for folder in self._folders(os.path.join(self.path, layout.INPUTS)):

@@ -86,35 +86,39 @@ class Run(RunIndex):
         stored.input, stored.folder = item, os.path.join(self.path, layout.INPUTS, folder_name)
 
     def _trial(self, stored: StoredInput, entry: IndexEntry, number: int) -> Trial:
-        # Layout B keeps an input's only trial in the input's own folder.
-        folder = entry.folder or (
-            stored.folder
-            and (
-                self._file(stored.folder, layout.trial_folder(number))
-                or (stored.folder if number == 1 else None)
-            )
-        )
         trial = Trial("missing", number=number)
         trial.error = "its record is lost" if entry.was_reported else "it was never finished"
-        if self.outages and (outages := self.outages.get((stored.input.id, number))):
-            trial.outages = outages
-            trial.error = f"an outage: {outages[-1].error}"
+        if outages := self.outages.get((stored.input.id, number)):
+            trial.outages, trial.error = outages, f"an outage: {outages[-1].error}"
         failure = entry.failure
-        if folder:
+        if folder := entry.folder or self._usual_folder(stored, number):
             self._read_transcript(folder, trial)
-            if (failure is not None or not entry.was_reported) and (
-                note := self._file(folder, layout.ERROR)
-            ):
-                failure = read_bytes(note).decode(errors="replace")
-        if failure is None and trial.transcript:
-            failure = trial.transcript.failure
-        if failure is not None or trial.transcript:
-            trial.status, trial.error = "ok" if failure is None else "failed", failure
+            failure = self._failure(folder, entry, trial.transcript)
+        if failure is not None:
+            trial.status, trial.error = "failed", failure
+        elif trial.transcript:
+            trial.status, trial.error = "ok", None
         asked = self.provenance.get("invocation")  # Agency, with none, adds its agent's files.
         if stored.folder and asked is not None and not fields.member(asked, "cwd"):
             trial.workdir = self._file(stored.folder, layout.workdir(number))
             trial.project_folder = project_folder_of(stored.input)
         return trial
+
+    def _usual_folder(self, stored: StoredInput, number: int) -> str | None:
+        if stored.folder is None:
+            return None
+        # Layout B keeps an input's only trial in the input's own folder.
+        of_layout_b = stored.folder if number == 1 else None
+        return self._file(stored.folder, layout.trial_folder(number)) or of_layout_b
+
+    def _failure(self, folder: str, entry: IndexEntry, transcript: Transcript | None) -> str | None:
+        """Return why a trial failed, or None if nothing says that it did."""
+        is_known_success = entry.was_reported and entry.failure is None
+        if not is_known_success and (note := self._file(folder, layout.ERROR)):
+            return read_bytes(note).decode(errors="replace")
+        if entry.failure is None and transcript:
+            return transcript.failure
+        return entry.failure
 
     def _read_transcript(self, folder: str, trial: Trial) -> None:
         statelog = self._file(folder, layout.STATELOG)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from agency_eval.core.errors import InputError
@@ -82,10 +82,6 @@ def write_summary(
     first = [row for row in rows if row.trial == 1]
     errors = sum(row.status == "error" for row in first)
     costs = [trial.cost_usd for trial in finished.values() if trial.cost_usd is not None]
-    spends = [trial.user for trial in finished.values() if trial.user]
-    user = UserSpend()
-    for spend in spends:
-        user.add(spend.cost_usd, spend.duration_ms)
     summary = RunSummary(
         run_id=config.run_id,
         run_dir=".",
@@ -98,10 +94,18 @@ def write_summary(
         unpriced_calls=sum(trial.unpriced_calls for trial in finished.values()),
         trial_count=len(folders) * config.trials if config.trials else len(rows),
         later_trials=[row for row in rows if row.trial > 1],
-        simulated_user=user if spends else None,
+        simulated_user=_simulated_user(finished.values()),
     )
     write_json(root / layout.SUMMARY, summary)
     return summary
+
+
+def _simulated_user(trials: Iterable[Trial]) -> UserSpend | None:
+    total = None
+    for spend in (trial.user for trial in trials if trial.user):
+        total = total or UserSpend()
+        total.add(spend.cost_usd, spend.duration_ms)
+    return total
 
 
 def _row(input_id: str, number: int, input_folder: str, trial: Trial) -> SummaryRow:
