@@ -61,6 +61,7 @@ def test_an_ordinary_setting_is_no_key(setting):
     [
         ("MYSQL_PWD", "correct-horse-battery", "correct-horse-battery"),
         ("PGPASSWORD", "hunter2pw", "hunter2pw"),
+        ("DB_PASSWORD", "P@ssw0rd!", "P@ssw0rd!"),
         ("STRIPE_KEY", KEY, KEY),
         ("clientSecret", "plain-words-only", "plain-words-only"),
         ("API_KEY_PROD", KEY, KEY),
@@ -113,9 +114,10 @@ def test_options_without_keys_are_stored_as_they_are():
     "text",
     ["Server=db;Password={};", "Password={};Server=db", "http://a/?api_key={}", "redis://:{}@db"],
 )
-def test_a_key_in_an_address_is_removed_though_it_was_never_known(text):
-    stored = secret_remover([])(json.dumps(text.format(KEY)).encode())
-    assert json.loads(stored) == text.format(mark_of(KEY))
+@pytest.mark.parametrize("key", [KEY, "correct-horse", "S3cret!pass"])
+def test_a_key_in_an_address_is_removed_though_it_was_never_known(text, key):
+    stored = secret_remover([])(json.dumps(text.format(key)).encode())
+    assert json.loads(stored) == text.format(mark_of(key))
 
 
 @pytest.mark.parametrize(
