@@ -41,12 +41,8 @@ def rows(folder):
     instant = inputs.instant_agent(folder)
     start_up = measure(python("import agency_eval.statelog"), repeats=10).seconds
     ours = min(run(folder, instant, 500).seconds for _ in range(3))
-    yield at_most("Run 500 instant inputs", ours, 500 * start_up, 0.25, "s", "a Python each")
-    for n in range(500):
-        (file := write(folder / f"large/part{n % 25}/{n}.bin", "")).write_bytes(os.urandom(200_000))
-    large = write(file.parent.parent / "agent.py", instant.read_text())
-    ours = min(run(folder, large, 500).seconds for _ in range(3))
-    yield at_most("… in 500 files of 100 MB", ours, 500 * start_up, 0.4, "s", "a Python each")
+    yield at_most("Run 500 instant inputs", ours, 500 * start_up, 0.2, "s", "a Python each")
+    yield from in_a_large_project(folder, instant, start_up)
     importing = write(folder / "imports/agent.py", f"import openai\n{instant.read_text()}")
     start_up = measure(python("import openai"), repeats=5).seconds
     ours = run(folder, importing, 500).seconds
@@ -68,6 +64,26 @@ def rows(folder):
         "Run 5,000 inputs with 200 KB traces", f"{heavy.seconds:.1f} s, {heavy.peak_mb:.0f} MB"
     )
     yield kills(folder)
+
+
+def in_a_large_project(folder, instant, start_up):
+    """100,000 tracked files and 5 GB, most of it in sparse files that git ignores."""
+    large = write(folder / "large/agent.py", instant.read_text())
+    for n in range(100_000):
+        write(large.parent / f"part{n % 1000}/{n}.txt", f"{n % 100}\n" * 100)
+    for n in range(50):
+        os.truncate(write(large.parent / f"data/{n}.bin", ""), 100 * 2**20)
+    write(large.parent / ".gitignore", "data/")
+    committing = "git init -q && git add -A && git -c user.name=b -c user.email=b@b commit -qm all"
+    subprocess.run(f"{committing} && git status -s", shell=True, cwd=large.parent, check=True)
+    few, many = (min(run(folder, large, n).seconds for _ in range(3)) for n in (1, 501))
+    what = "… each further one, in 100,000 files and 5 GB"
+    yield at_most(what, 1000 * (many - few) / 500, 1000 * start_up, 0.2, "ms", "a Python")
+    write(large, f"{instant.read_text()}\n")
+    suite = write(folder / "one.json", [{"task": "t", "checks": [{"noErrors": True}]}])
+    command = [*AGENCY_EVAL, "compare", "--agent", large, "--inputs", suite, "--baseline", "HEAD"]
+    whole = measure([*command, "--runs-dir", folder / "runs"], cwd=large.parent, repeats=3).seconds
+    yield Row("… a whole comparison of one input there", f"{whole:.1f} s", "", "3 s", whole <= 3)
 
 
 def over_http(folder):
