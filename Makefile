@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 EVAL := $(BIN)/agency eval
 DEMO := demo-output
 
-.PHONY: demo test wheel-test floors-test bench bench-local docs
+.PHONY: demo test wheel-test floors-test servers-test bench bench-local docs
 
 demo: .venv/installed
 	rm -rf $(DEMO) && mkdir $(DEMO)
@@ -25,6 +25,10 @@ wheel-test: .venv/installed-dev
 # The tests that lean most on libraries, with the lowest versions that pyproject.toml allows.
 floors-test: .venv/installed-dev
 	$(BIN)/python -m tests.floors_check
+
+# Agents at a URL, against each protocol's own server. It needs Node.js.
+servers-test: .venv/installed-dev .venv-servers/installed
+	$(BIN)/pytest -q tests/real_servers/check_protocols.py
 
 bench: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -48,4 +52,11 @@ docs: .venv/installed-dev
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.venv-servers/installed: tests/real_servers/servers/requirements.txt tests/real_servers/servers/package.json
+	$(PYTHON) -m venv .venv-servers
+	.venv-servers/bin/python -m pip install --quiet --requirement $<
+	cp tests/real_servers/servers/package.json .venv-servers/
+	npm install --silent --no-audit --prefix .venv-servers
 	touch $@

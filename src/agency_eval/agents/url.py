@@ -243,8 +243,11 @@ def _refusal(reply: HttpReply) -> AgentFailed:
     """Return the failure that an error status stands for."""
     said = one_line(without_secrets(reply.headers.get("location") or reply.text), 300)
     cause = f"HTTP {reply.status}: {said or reply.reason}"
-    outage = Outage(cause, reply.status) if is_outage_status(reply.status) else None
-    return AgentFailed(cause, outage)
+    if is_outage_status(reply.status):
+        return AgentFailed(cause, Outage(cause, reply.status))
+    if reply.status in (400, 422):
+        cause += "\nIf it takes another request, pass --agent-protocol or --agent-body."
+    return AgentFailed(cause)
 
 
 def _wait(headers: Mapping[str, str], waited: float) -> float:
