@@ -13,6 +13,7 @@ from agency_eval import AgencyEvalError, InputError, compare
 from tests.conftest import AGENCY_EVAL
 from tests.support.files import read, wait_until, write
 from tests.support.runs import PYTHON, commit_all, git, output, outputs
+from tests.support.worlds import require_mounts
 
 IMPORTS = "import sys\nfrom core.words import WORD\ndef main(task): return WORD\n"
 IMPORTS += "if __name__ == '__main__': print(WORD)"
@@ -142,9 +143,10 @@ def test_an_absolute_path_is_the_revisions_or_stops_it(reading):
     write("agent.py", reading % f"open({os.path.abspath('prompt.txt')!r}).read()")
     commit_all()
     write("prompt.txt", "new")
-    assert answers(isolation="mount") == ["old", "new"]
     with pytest.raises(AgencyEvalError, match=r"used the real .*prompt\.txt"):
         answers(isolation="copy", run_id="copied")
+    require_mounts()
+    assert answers(isolation="mount") == ["old", "new"]
 
 
 def test_both_sides_see_todays_ignored_files_dependencies_and_suite(cli):

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import UNSET
 
@@ -48,13 +48,14 @@ def files_unchanged(pattern: str, subject: Subject) -> str | None:
     changes = subject.transcript.record.changed_files
     if changes is UNSET:
         raise MissingData("the files that it changed were not recorded")
-    patterns = [form for each in _alternatives(pattern) for form in _forms(each)]
-    found = [
-        f"{path} ({change})"
-        for path, change in changes.items()
-        if any(fnmatch.fnmatchcase(path, each) for each in patterns)
-    ]
+    found = [f"{path} ({changes[path]})" for path in fitting(pattern, changes)]
     return f"it changed {listed(found, 5)}" if found else None
+
+
+def fitting(pattern: str, paths: Iterable[str]) -> Iterator[str]:
+    """Yield the paths that a `filesUnchanged` pattern stands for."""
+    forms = [form for each in _alternatives(pattern) for form in _forms(each)]
+    return (path for path in paths if any(fnmatch.fnmatchcase(path, form) for form in forms))
 
 
 def guards_any(pattern: str, paths: Iterable[str]) -> bool:

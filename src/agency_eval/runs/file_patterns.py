@@ -1,14 +1,15 @@
-"""Refusing a `filesUnchanged` pattern that guards no file, as every trial would pass it."""
+"""Refusing a `filesUnchanged` pattern that can see no change, as every trial would pass it."""
 
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from agency_eval.checks.check import Check
-from agency_eval.checks.file_rules import guards_any
+from agency_eval.checks.file_rules import fitting, guards_any
 from agency_eval.core.errors import InputError
 from agency_eval.core.folders import holds_dependencies, holds_runs
 from agency_eval.suites.inputs import Input
+from agency_eval.worlds.paths import files_under, is_within
 
 
 def require_guarded_files(checks: Iterable[tuple[Check, Input]]) -> None:
@@ -25,6 +26,21 @@ def require_guarded_files(checks: Iterable[tuple[Check, Input]]) -> None:
                 f"filesUnchanged: {pattern} matches nothing in {place}. Correct it, as a path "
                 "from the working directory. To forbid a new file, put a * in its name."
             )
+
+
+def refuse_guarded_links(suite: list[Input], links: list[str]) -> None:
+    """Raise InputError for a pattern that fits a linked file, whose changes can't be seen."""
+    checks = (check for item in suite if not item.files_digest for check in item.checks)
+    patterns = {check.files_unchanged for check in checks if isinstance(check.files_unchanged, str)}
+    for link in (link for link in links if patterns and is_within(link, os.getcwd())):
+        top = os.path.relpath(link)
+        names = [top, *(top + name for name in files_under(link))]
+        for pattern in patterns:
+            if name := next(fitting(pattern, names), None):
+                raise InputError(
+                    f"filesUnchanged: {pattern} fits {name}, but --link shares the real one, whose "
+                    "changes can't be seen. Narrow the pattern, or drop the link."
+                )
 
 
 def _paths(folder: str) -> Iterator[str]:

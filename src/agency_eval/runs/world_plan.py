@@ -13,9 +13,11 @@ from agency_eval.checks.check import Command
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import listed
 from agency_eval.core.secrets import is_env_file
+from agency_eval.runs.file_patterns import refuse_guarded_links
 from agency_eval.runs.options import Invocation
 from agency_eval.suites.forms import suite_paths
 from agency_eval.suites.inputs import Input
+from agency_eval.worlds import git
 from agency_eval.worlds.fingerprint import Fingerprint, take_fingerprint
 from agency_eval.worlds.input_files import agent_places
 from agency_eval.worlds.installs import require_own_code
@@ -92,6 +94,7 @@ def plan_world(
         _require_entry(agent, revision, has_setup=bool(asked.setup))
         require_own_code(revision, agent.program(), agent_folder, has_setup=bool(asked.setup))
     source = Source(project, revision, find_links(asked.link))
+    refuse_guarded_links(suite, source.links)
     folders = sorted({item.files for item in suite if item.files_digest})
     env_files = (each + name for each in folders for name in files_under(each))
     read_env_files(path for path in env_files if is_env_file(os.path.basename(path)))
@@ -166,16 +169,22 @@ def _require_entry(agent: Agent, revision: Revision, *, has_setup: bool) -> None
 
 def _agent_files(asked: Invocation, source: Source, folders: list[str]) -> list[str]:
     """Return the real paths that `--agent-files` stands for. Some version must have each."""
-    today = Source(source.project, None, [])
     paths: list[str] = []
     for given in asked.agent_files:
+        named = place_of(given)
         found = {path for folder in folders for path, _ in agent_places([given], folder, folders)}
-        # Today's version may have removed it, which only the revision can show.
-        is_known = any(source.ids_under(path) or today.ids_under(path) for path in found)
-        if not is_known and (source.revision or not source.project.checkouts):
+        if source.ids_under(named):  # It then replaces any input's own file of that name.
+            found = {named}
+        if not any(os.path.lexists(path) or _was_ever_committed(path) for path in found):
             raise InputError(f"--agent-files {given}: no such file or folder. Check the path.")
         paths += found
     return paths
+
+
+def _was_ever_committed(path: str) -> bool:
+    """Say whether a baseline may have a file that today's version has removed."""
+    root = git.repository_of(os.getcwd())
+    return bool(root and git.ask_git(root, "log", "--all", "-1", "--format=%H", "--", path))
 
 
 def _require_instructions_to_reach(

@@ -3,6 +3,7 @@
 import filecmp
 import functools
 import os
+import sys
 
 from agency_eval.core.folders import CACHES, DEPENDENCY_FOLDERS, DEPENDENCY_MARKS, remove_tree
 from agency_eval.worlds import databases
@@ -93,6 +94,9 @@ class Checkpoint:
         if not self._is_real_folder(layer, os.path.dirname(path)):
             return None
         file = layer + path
+        folder, name = os.path.split(file)
+        if sys.platform == "darwin" and name not in os.listdir(folder):  # It ignores letter case.
+            return None
         return file if os.path.islink(file) or os.path.isfile(file) else None
 
     def _leads_nowhere_else(self, layer: str, folder: str) -> bool:

@@ -85,7 +85,7 @@ class InputFiles:
 def agent_places(agent_files: list[str], folder: str, folders: list[str]) -> list[tuple[str, str]]:
     """List where the agent's files for one input come from, each with its name in `files`.
 
-    A later one is laid over an earlier one, so an input's own file goes last.
+    A later one replaces an earlier one, so the input's own is used only if the project has none.
     """
     places = []
     for given in agent_files:
@@ -95,7 +95,7 @@ def agent_places(agent_files: list[str], folder: str, folders: list[str]) -> lis
         elif not is_within_any(path, folders):
             name = os.path.relpath(path)
             name = os.path.basename(path) if name.startswith(os.pardir) else name
-            places += [(path, name), (f"{folder}/{name}", name)]
+            places += [(f"{folder}/{name}", name), (path, name)]
     return places
 
 

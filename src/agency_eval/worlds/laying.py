@@ -157,12 +157,15 @@ class Layout:
 
     def _hide(self, path: str) -> None:
         """Hide a real path, unless the layer has something there, or a file in its way."""
+        # In a folder that only the layer has, a whiteout would itself be listed.
+        while not os.path.lexists(os.path.dirname(path)):
+            path = os.path.dirname(path)
         in_layer = [self._layer + each for each in lineage(path)]
         nearest = next(filter(os.path.lexists, in_layer))
         if nearest != in_layer[0] and is_real_folder(nearest):
             self._make_folder(os.path.dirname(path))
             white_out(self._layer + path)
-        elif nearest == in_layer[0] and is_real_folder(nearest):
+        elif nearest == in_layer[0] and is_real_folder(nearest) and os.path.lexists(path):
             os.setxattr(nearest, OPAQUE, b"y")
             self._folders -= {folder for folder in self._folders if is_within(folder, path)}
 

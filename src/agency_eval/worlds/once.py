@@ -113,6 +113,8 @@ def _carry_out(task: Task, lifeline: int) -> Done:
         finished = Launcher(world, supervisor).run(task.command, task.timeout)
     finally:
         supervisor.end_all()
+    if path := world.escape(finished.problem or ""):
+        return Done(error=f"it used the real {path}, which a copied world is fenced off from.")
     return Done(finished, world.keep() if task.keeps_writes else None)
 
 

@@ -85,7 +85,13 @@ class Source:
         today, left_out = Source(self.project, None, []), set(ignored)
         changed = []
         for top in outermost(tops):
-            differing = self.ids_under(top).items() ^ today.ids_under(top).items()
+            if is_within_any(top, left_out):
+                continue
+            # One such file is often a link to another.
+            places = {top, os.path.realpath(top)}
+            differing: set[tuple[str, str]] = set()
+            for place in places:
+                differing |= self.ids_under(place).items() ^ today.ids_under(place).items()
             if any(not is_within_any(path, left_out) for path, _ in differing):
                 changed.append(top)
         return changed

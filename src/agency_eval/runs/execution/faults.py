@@ -14,6 +14,8 @@ _NO_ROOM = re.compile(r"No space left|ENOSPC|quota exceeded|File too large|File 
 _NOT_FOUND = re.compile(
     r"no such file|not found|no module named|can(not|'t|’t) (find|open|import|load)|ENOENT", re.I
 )
+_NO_MODULE = re.compile(r"no module named|cannot (find module|import name)", re.I)
+_PATH = re.compile(r"[\w./-]*[./][\w./-]*\w|[\w-]+(?=: (?:command )?not found)")
 _READ_ONLY = re.compile(r"Read-only file system|EROFS|readonly database|Permission denied|EACCES")
 
 
@@ -66,10 +68,12 @@ def _missed(paths: list[str], printed: str) -> str | None:
     """Return the one of these paths that a program said it could not find."""
     if not paths:
         return None
-    lines = filter(_NOT_FOUND.search, printed.splitlines())
-    words = {word for line in lines for word in re.findall(r"[\w-]+", line)}
-    for path in paths if words else ():
+    lines = list(filter(_NOT_FOUND.search, printed.splitlines()))
+    in_paths = {part for line in lines for word in _PATH.findall(line) for part in word.split("/")}
+    modules = (line for line in lines if _NO_MODULE.search(line))
+    in_imports = {word for line in modules for word in re.findall(r"[\w-]+", line)}
+    for path in paths if lines else ():
         name = os.path.basename(path)
-        if name.lstrip(".").partition(".")[0] in words:
+        if name in in_paths or name.partition(".")[0] in in_imports:
             return path
     return None
