@@ -92,9 +92,9 @@ def test_a_key_given_as_a_parameter_is_not_stored_and_is_asked_for_again(cli):
     assert cli("run", "--resume", "r", *key).returncode == 0
 
 
-def test_an_import_stores_no_key(monkeypatch):
+def test_an_import_stores_no_key():
     known, shaped = "house-key-0123456789", "sk-proj-abcdefgh12345678"
-    monkeypatch.setenv("HOUSE_API_KEY", known)
+    write(".env", f"HOUSE_API_KEY={known}")
     rows = [
         {"id": "1", "task": f"Use {known}.", "response": f"I used {known}."},
         {"id": "2", "task": "Try.", "error": f"401 for {shaped}"},
@@ -209,3 +209,13 @@ def test_a_key_within_a_command_reaches_no_verdict(cli, server):
     assert done.returncode == 0, done.stderr
     assert "3141592653" not in done.stdout + done.stderr + cli("list").stdout
     assert b"3141592653" not in all_bytes(".")
+
+
+def test_a_key_in_an_address_that_an_error_quotes_is_removed():
+    write(
+        "agent.py",
+        "def main(task): raise OSError('401 at http://a/?api_key=k' + '31415' + '92653')",
+    )
+    summary = run("agent.py", suite("a"))
+    assert "?api_key=[key removed]" in summary.inputs[0].error_message
+    assert b"3141592653" not in all_bytes("runs")

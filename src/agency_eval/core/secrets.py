@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from agency_eval.core.files import StrPath
 from agency_eval.core.key_marks import KEY_MARK as KEY_MARK
-from agency_eval.core.key_marks import mark_of
+from agency_eval.core.key_marks import mark_of, with_plain_marks
 from agency_eval.core.key_signs import (
     IN_ADDRESSES,
     IN_ANY_TEXT,
@@ -89,7 +89,7 @@ def without_secrets(message: str, secrets: Iterable[str] | None = None) -> str:
     """
     for form, _ in _marks_by_form(frozenset(known_secrets() if secrets is None else secrets)):
         message = message.replace(form, KEY_MARK)
-    return message
+    return with_plain_marks(_without_signs(message, IN_ADDRESSES, set()))
 
 
 def without_anything_like_a_key(text: str, secrets: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from agency_eval.core.clock import timestamp
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, write_atomic
 from agency_eval.core.formats import WHAT_IS_READ
+from agency_eval.core.key_files import key_files_near, remember_keys_in
 from agency_eval.core.limits import MAX_SUITE_INPUTS
 from agency_eval.core.messages import counted, warn
 from agency_eval.core.secrets import known_secrets, secret_remover, without_anything_like_a_key
@@ -42,6 +43,7 @@ def write_runs(
 
     A lone system's run is `out`. Several are named `out` with "-1", "-2" and so on.
     """
+    remember_keys_in(key_files_near(os.curdir))
     runs: dict[str | None, _ImportedRun] = {}
     with contextlib.ExitStack() as stack:
         for imported in results:

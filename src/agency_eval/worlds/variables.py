@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from agency_eval.core.secrets import is_secret_name, remember_secrets, secrets_among
+from agency_eval.core.secrets import remember_secrets, secrets_among
 
 # These say which shell, terminal, login or CI job this is, and nothing of the agent.
 _OF_THE_SESSION = re.compile(
@@ -42,7 +42,7 @@ def digest_variables(variables: dict[str, str | None]) -> dict[str, str]:
         for name, value in variables.items()
         if value is not None
         and not _OF_THE_SESSION.fullmatch(name)
-        and not (is_secret_name(name) or value in secrets_among({name: value}))
+        and value.strip() not in secrets_among({name: value})
     }
 
 
