@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 EVAL := $(BIN)/agency eval
 DEMO := demo-output
+AGENTS ?= $(CURDIR)/.agents
 
-.PHONY: demo test wheel-test floors-test servers-test bench bench-local docs
+.PHONY: demo test wheel-test floors-test servers-test agents-test bench bench-sampling bench-local docs
 
 demo: .venv/installed
 	rm -rf $(DEMO) && mkdir $(DEMO)
@@ -29,6 +30,14 @@ floors-test: .venv/installed-dev
 # Agents at a URL, against each protocol's own server. It needs Node.js.
 servers-test: .venv/installed-dev .venv-servers/installed
 	$(BIN)/pytest -q tests/real_servers/check_protocols.py
+
+# Real frameworks and coding agents, against a server on loopback. It needs micromamba.
+agents-test: .venv/installed-dev $(AGENTS)/installed
+	AGENCY_EVAL_AGENTS=$(AGENTS) $(BIN)/pytest -q tests/real_agents
+
+bench-sampling: .venv/installed-dev $(AGENTS)/llama
+	$(BIN)/python -m pip install --quiet gguf
+	AGENCY_EVAL_AGENTS=$(AGENTS) $(BIN)/python -m benchmarks sampling
 
 bench: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -60,3 +69,14 @@ docs: .venv/installed-dev
 	cp tests/real_servers/servers/package.json .venv-servers/
 	npm install --silent --no-audit --prefix .venv-servers
 	touch $@
+
+$(AGENTS)/installed: tests/real_agents/requirements.txt tests/real_agents/package.json
+	micromamba create --quiet --yes --prefix $(AGENTS)/conda --channel conda-forge 'nodejs>=24'
+	mkdir -p $(AGENTS)/npm && cp tests/real_agents/package.json $(AGENTS)/npm
+	PATH=$(AGENTS)/conda/bin:$$PATH npm install --prefix $(AGENTS)/npm --no-audit --no-fund
+	$(BIN)/uv venv --quiet --clear $(AGENTS)/py
+	$(BIN)/uv pip install --quiet --python $(AGENTS)/py --requirement $<
+	touch $@
+
+$(AGENTS)/llama:
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=*=cpu*'

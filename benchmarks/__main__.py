@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` prints one table. The `local_*` ones run only if named."""
+"""`python -m benchmarks [NAME...]` prints one table. `sampling` and `local_*` run only if named."""
 
 import compileall
 import importlib
@@ -15,6 +15,8 @@ USUAL = [
     "labels",
     "trials",
     "comparing",
+    "gateway",
+    "sharing",
     "showing",
     "calls",
     "peers",

@@ -1,10 +1,12 @@
 """The gateway passes everything on as it came, and does no harm."""
 
+import contextlib
 import gzip
 import json
 import os
 import socket
 import ssl
+import threading
 from pathlib import Path
 
 import brotli
@@ -220,3 +222,27 @@ def test_a_providers_other_services_are_no_model_hosts():
     hosts = ModelHosts(["llm.corp"], {"DATABASE_ENDPOINT": "https://db.corp"})
     names = ("us-east5-aiplatform.googleapis.com", "llm.corp", "storage.googleapis.com", "db.corp")
     assert [Address(name, 443) in hosts for name in names] == [True, True, False, False]
+
+
+def test_a_host_that_wants_the_agents_own_certificate_is_left_alone(authority, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", authority.path)
+    context = Provider(authority=authority).tls
+    context.verify_mode = ssl.CERT_REQUIRED
+
+    def refuse():
+        raw = host.accept()[0]
+        with raw.dup() as kept_open:
+            with contextlib.suppress(ssl.SSLError):
+                context.wrap_socket(raw, server_side=True)
+            while kept_open.recv(1000):
+                pass
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as host,
+        opened(model_hosts=["127.0.0.1"]) as gateway,
+    ):
+        threading.Thread(target=refuse, daemon=True).start()
+        with gateway.passage() as passage:
+            with pytest.raises(httpx.TransportError):
+                client_of(passage).post(f"https://127.0.0.1:{host.getsockname()[1]}/v1/responses")
+            assert "own certificate" in passage.ticket.hand_in().disturbed

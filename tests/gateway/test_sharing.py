@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agency_eval.gateway.gateway import Sharing
+from agency_eval.gateway.tickets import Sharing
 from tests.gateway.clients import CHAT, chat, client_of, opened, said
 from tests.support.files import wait_until
 from tests.support.provider import KEY, Say, failing

@@ -85,14 +85,14 @@ class Provider(_InThread):
         self.asked = []
         self.abandoned = 0
         self._ids = itertools.count(1)
-        self._tls = None
+        self.tls = None
         if authority:
-            self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            authority.issue_cert("127.0.0.1", "localhost", *hosts).configure_cert(self._tls)
+            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("127.0.0.1", "localhost", *hosts).configure_cert(self.tls)
 
     @property
     def url(self):
-        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
 
     @contextlib.asynccontextmanager
     async def _listening(self):
@@ -100,7 +100,7 @@ class Provider(_InThread):
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=self._tls, backlog=1024).start()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=self.tls, backlog=1024).start()
         self.port = runner.addresses[0][1]
         yield
         await runner.cleanup()

@@ -1,8 +1,13 @@
 """A model that plays the user of a conversation."""
 
+import asyncio
+import hashlib
 import re
 import time
+from collections import defaultdict
 from typing import Any
+
+import msgspec
 
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.core import json_text
@@ -35,15 +40,33 @@ class SimulatedUser:
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.shares = False
+        """Whether equal conversations get equal messages even without the cache."""
+        self._written: dict[bytes, UserMessage] = {}
+        self._writing: dict[bytes, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def next_message(
         self, instructions: str, messages: list[dict[str, Any]], trial: int
     ) -> UserMessage:
         """Write the next message, or end the conversation. A failure is returned as its `error`.
 
-        Equal conversations get equal messages from the cache within a trial's number, so the two
-        sides of a comparison meet the same user for as long as they answer alike.
+        Equal conversations get equal messages within a trial's number, so the two sides of a
+        comparison meet the same user for as long as they answer alike.
         """
+        if not self.shares:
+            return await self._write(instructions, messages, trial)
+        key = hashlib.sha256(json_text.encode([instructions, messages, trial])).digest()
+        async with self._writing[key]:
+            if key in self._written:
+                return msgspec.structs.replace(self._written[key], cost_usd=0, duration_ms=0)
+            message = await self._write(instructions, messages, trial)
+            if message.error is None:
+                self._written[key] = message
+            return message
+
+    async def _write(
+        self, instructions: str, messages: list[dict[str, Any]], trial: int
+    ) -> UserMessage:
         request, usage, started = _request(instructions, messages), Usage(), time.perf_counter()
         has_spoken = any(message["role"] == "user" for message in messages)
         try:

@@ -27,6 +27,7 @@ from agency_eval.engine.sides import (
 )
 from agency_eval.engine.spending import stored_limits
 from agency_eval.engine.versions import Versions, simulated_user
+from agency_eval.gateway.options import SharingOptions
 from agency_eval.judges.judge import Judge
 from agency_eval.models.budget import Budget
 from agency_eval.results.verdicts import SuiteVerdict
@@ -35,7 +36,9 @@ from agency_eval.suites.inputs import Input
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(Settings, DecisionOptions, ExecutionOptions, BaselineOptions, Invocation):
+class CompareOptions(
+    Settings, DecisionOptions, SharingOptions, ExecutionOptions, BaselineOptions, Invocation
+):
     out: StrPath | None = out_option("runs/ID.verdict.json")
     on_progress: Callable[[CompareProgress], None] | None = progress_option(
         "the findings so far and the spend, as they change"

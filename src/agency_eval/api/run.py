@@ -22,7 +22,7 @@ from agency_eval.runs.resuming import resumed_plan
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(ExecutionOptions, Invocation):
     heading = Heading.CALLS
-    max_cost: float | None = option(None, "The most for the simulated user.", metavar="USD")
+    max_cost: float | None = option(None, "Stop before the cost could pass this.", metavar="USD")
     max_calls: int | None = option(None, "The most calls for the simulated user.")
     continue_on_error: bool = option(
         True, "Go on after a failure, or start no more trials and exit 2.", heading=Heading.RUNNING
@@ -48,10 +48,10 @@ def run(options: RunOptions) -> Job[RunSummary]:
         )
     plan.config.continue_on_error = options.continue_on_error
     options = options.with_earlier(stored_limits(plan))
-    budget, user = Budget(None, None, covers_trials=False), None
+    budget, user = Budget(None, options.max_cost), None
     if any(item.user for item in plan.config.inputs):
         settings = Settings.read({"max_calls": options.max_calls, "max_cost": options.max_cost})
-        budget = Budget(settings.max_calls, settings.max_cost, covers_trials=False)
+        budget = Budget(settings.max_calls, settings.max_cost)
         user = simulated_user(plan.asked.user_model, settings, budget)
     versions = Versions([plan], plan.config.run_id, options, budget, user)
     return Running(versions, options.on_progress)

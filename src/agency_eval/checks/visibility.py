@@ -7,6 +7,7 @@ from msgspec import UNSET
 from agency_eval.checks.check import MissingData
 from agency_eval.core import json_text
 from agency_eval.core.messages import listed
+from agency_eval.records.record import GatewayTotals
 from agency_eval.records.steps import LlmCall
 from agency_eval.records.transcript import Transcript
 
@@ -54,7 +55,11 @@ def missing_usage(transcript: Transcript, what: str) -> MissingData:
 
 
 def _remedy(transcript: Transcript) -> str:
-    gateway = transcript.record.gateway
+    return remedy_for_no_calls(transcript.record.gateway or None)
+
+
+def remedy_for_no_calls(gateway: GatewayTotals | None) -> str:
+    """Return the end of a sentence that says no call was seen, which is empty with no remedy."""
     if not gateway or gateway.calls:
         return ""
     if gateway.other_hosts:

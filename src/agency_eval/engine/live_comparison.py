@@ -19,6 +19,7 @@ from agency_eval.engine.comparison import Comparison
 from agency_eval.engine.jobs import Batch, Job
 from agency_eval.engine.measuring import observation_of
 from agency_eval.engine.policies import ComparePolicy, Policy, Step
+from agency_eval.engine.savings import add_savings
 from agency_eval.engine.statements import batches_for, statements_of
 from agency_eval.engine.versions import Versions
 from agency_eval.judges.assignments import assignment_of
@@ -211,9 +212,9 @@ class LiveComparison(Job[SuiteVerdict]):
         versions = self.versions
         paid = list(versions.paid_trials())
         finished = [number for runner in versions.runners for _, number in runner.finished]
-        costs = [trial.cost_usd for trial in paid if trial.cost_usd is not None]
+        costs = [trial.paid_usd for trial in paid if trial.paid_usd is not None]
         users = [trial.user.cost_usd or 0 for trial in paid if trial.user]
-        return Spend(
+        spend = Spend(
             trials=len(paid),
             extra_trials=sum(number > versions.trials for number in finished),
             reused_trials=len(finished) - len(paid),
@@ -221,6 +222,9 @@ class LiveComparison(Job[SuiteVerdict]):
             agent_cost_usd=sum(costs) if costs else None,
             user_cost_usd=sum(users) if users else None,
         )
+        if self._comparison and versions.calls.shares:
+            add_savings(spend, paid, self._comparison.inputs.values())
+        return spend
 
     async def _keep_findings_fresh(self) -> None:
         """Report the inputs that ended too soon after the last findings, if no more end."""

@@ -111,13 +111,13 @@ class Scheduler:
             except StopError as error:
                 job.stopped = job.stopped or str(error)
                 return None
-            cost = 0.0
+            trial = None
             try:
                 job.see_start()
                 trial = await versions.run_trial(version, input_id, number)
-                cost = trial.cost_usd or 0
             finally:
-                versions.budget.settle_trial(hold, cost)
+                versions.calls.settle(hold, trial)
+            job.stopped = job.stopped or versions.reason_to_stop(trial, bool(job.judges))
             job.see_end(trial)
             return trial
 

@@ -18,6 +18,7 @@ from agency_eval.engine.spending import keeping_account
 from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import Model
 from agency_eval.runs import layout
+from agency_eval.runs.execution.model_calls import ModelCalls
 from agency_eval.runs.options import ExecutionOptions
 from agency_eval.runs.plan import Plan
 from agency_eval.runs.reading import Run
@@ -45,7 +46,13 @@ class Versions:
         user: SimulatedUser | None = None,
         reused: Run | None = None,
     ) -> None:
-        self.runners = [Runner(plan, options.parallel, options.cluster, user) for plan in plans]
+        self.calls = ModelCalls(options, budget, [plan.root for plan in plans])
+        self.runners = [
+            Runner(plan, options.parallel, options.cluster, user, self.calls) for plan in plans
+        ]
+        self._runs_here = options.cluster is None
+        if user:
+            user.shares = self.calls.shares
         self.run_id, self.budget = run_id, budget
         self.inputs = {item.id: item for item in plans[-1].config.inputs}
         self.trials = plans[-1].config.trials or 1
@@ -62,6 +69,10 @@ class Versions:
         async with contextlib.AsyncExitStack() as stack:
             if self._user:
                 await stack.enter_async_context(self._user.session)
+            plans = [runner.plan for runner in self.runners if runner.plan.world]
+            if plans and self._runs_here:
+                folders = [*(plan.agent.folder or "." for plan in plans), "."]
+                stack.enter_context(self.calls.opened_here(folders))
             for runner in (today, *others):
                 runner.lay_out(stack)
             await self._start_agents()
@@ -77,8 +88,10 @@ class Versions:
                     _clear_failed_follow_ups(runner)
             if way := today.describe_world():
                 notice(way)
-            costs = [trial.cost_usd or 0 for trial in self.paid_trials()]
-            await stack.enter_async_context(keeping_account(today.plan.root, self.budget, costs))
+            costs = [trial.paid_usd or 0 for trial in self.paid_trials()]
+            await stack.enter_async_context(
+                keeping_account(today.plan.root, self.budget, self.calls, costs)
+            )
             with self._advising_to_resume():
                 yield
                 for runner in self.runners:
@@ -87,6 +100,11 @@ class Versions:
     async def run_trial(self, version: int, input_id: str, number: int) -> Trial:
         """Start one trial of one version."""
         return await self.runners[version].run_trial(self.inputs[input_id], number)
+
+    def reason_to_stop(self, trial: Trial, has_judge: bool) -> str | None:
+        """Say why the budget can't be kept after this trial, if it can't."""
+        trials = len(self.runners) * self.trials * len(self.inputs)
+        return self.calls.reason_to_stop(trial, trials, has_judge or self._user is not None)
 
     def paid_trials(self) -> Iterator[Trial]:
         """Yield every finished trial but those that were reused."""

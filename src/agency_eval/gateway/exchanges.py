@@ -1,5 +1,6 @@
 """Passing one request to its host, and the reply back as it comes."""
 
+import ssl
 import time
 
 import h11
@@ -69,7 +70,10 @@ class Route:
     async def _connect(self) -> Connection:
         if self._connection:
             reader = self._connection.reader
-            is_live = not (reader.at_eof() or reader.exception())
+            error = reader.exception()
+            if isinstance(error, ssl.SSLError):  # The host turned us down after the handshake.
+                raise error
+            is_live = not (reader.at_eof() or error)
             if is_live and self._connection.start_next_exchange():
                 return self._connection
             self.close()

@@ -17,7 +17,7 @@ _IDLE_HEADER = re.compile(
     rb"|proxy-authorization|(x-amz-)?date|user-agent|x-goog-api-client|x-stainless-.*|amz-sdk-.*"
     rb"|trace(parent|state)|baggage|sentry-trace|x-amzn-trace-id|x-datadog-.*|x-amz-content-sha256"
     rb"|(.*-)?(request|session|thread|prompt|window|correlation|installation)[-_]id|idempotency-key"
-    rb"|x-session-affinity|x-codex-turn-metadata"
+    rb"|x-session-affinity|x-codex-turn-metadata|x-claude-code-(agent-id|prev-tool-durations)"
 )
 IDLE_COOKIE = re.compile(rb"(__cf_bm|_cfuvid)=[^;]*;? ?")
 """Cloudflare's own cookies, which it sets in front of several providers."""

@@ -5,36 +5,24 @@ import contextlib
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Coroutine, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
-
-import msgspec
 
 from agency_eval.gateway.certificates import Authority, write_trust
 from agency_eval.gateway.hosts import ModelHosts
 from agency_eval.gateway.metering import Limits, Meter
 from agency_eval.gateway.pricing import OwnPrices
 from agency_eval.gateway.proxy import Proxy
+from agency_eval.gateway.services import ServiceState
 from agency_eval.gateway.sharing import SharedReplies, read_replies, write_replies
-from agency_eval.gateway.tickets import Report, Ticket
+from agency_eval.gateway.tickets import Report, Sharing, Ticket
 from agency_eval.gateway.trials import Job, TrialState, Version
 from agency_eval.gateway.upstream import Upstream
 from agency_eval.gateway.variables import proxy_variables
 
 T = TypeVar("T")
 _BACKLOG = 1024
-
-
-class Sharing(msgspec.Struct, frozen=True):
-    """With which trials one shares its replies."""
-
-    key: str
-    """The same for every version's trial of one input and number."""
-    others: Sequence[Path] = ()
-    """The files in which those that have finished keep their replies."""
-    own: Path | None = None
-    """That of an earlier run of this trial, whose replies it is not given again."""
 
 
 class Passage:
@@ -71,6 +59,7 @@ class Gateway:
         self._hosts, self._upstream = ModelHosts(model_hosts, variables), Upstream(variables)
         self._job = Job(prices or {})
         self._versions: dict[Hashable, Version] = defaultdict(Version)
+        self._services: dict[Hashable, ServiceState] = {}
         self._shared: dict[str, SharedReplies] = {}
         self._sharers: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -86,6 +75,12 @@ class Gateway:
         self._server = self._call(self._listen())
         self._port: int = self._server.sockets[0].getsockname()[1]
 
+    def admit_service(self, version: Hashable) -> dict[str, str]:
+        """Return the variables for a version's service, whose calls are then its trials'."""
+        service = self._services[version] = ServiceState(self._job, self._versions[version])
+        self._proxy.by_secret[service.secret] = service
+        return self._variables_for(service)
+
     @contextlib.contextmanager
     def passage(
         self, version: Hashable = None, sharing: Sharing | None = None, meter: Meter | None = None
@@ -98,8 +93,11 @@ class Gateway:
                 self._job, meter or Meter(Limits()), self._versions[version], shared, had_before
             )
             self._proxy.by_secret[trial.secret] = self._proxy.by_token[trial.token] = trial
-            url = f"http://trial:{trial.secret}@127.0.0.1:{self._port}"
-            variables = self.trust | proxy_variables(url, self._hosts, self._upstream)
+            service = self._services.get(version)
+            if service:
+                service.trials.add(trial)
+                trial.before_end = service.let_go
+            variables = {} if service else self._variables_for(trial)
             try:
                 yield Passage(Ticket(variables, self._port, trial.token), trial)
             finally:
@@ -107,6 +105,8 @@ class Gateway:
                 with self._lock:
                     if not (trial.is_over or self._is_closed):
                         self._call(trial.end())
+                if service:
+                    service.trials.discard(trial)
 
     def close(self) -> None:
         with self._lock:
@@ -139,6 +139,10 @@ class Gateway:
                 self._sharers[sharing.key] -= 1
                 if not self._sharers[sharing.key]:
                     del self._sharers[sharing.key], self._shared[sharing.key]
+
+    def _variables_for(self, client: TrialState) -> dict[str, str]:
+        url = f"http://trial:{client.secret}@127.0.0.1:{self._port}"
+        return self.trust | proxy_variables(url, self._hosts, self._upstream)
 
     async def _listen(self) -> asyncio.Server:
         return await asyncio.start_server(self._proxy.serve, "127.0.0.1", 0, backlog=_BACKLOG)

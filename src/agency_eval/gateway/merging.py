@@ -31,6 +31,18 @@ def without_repeats(seen: list[Data], recorded: Iterable[Event]) -> list[Data]:
     ]
 
 
+def is_summary_of(event: Data, seen: list[Data]) -> bool:
+    """Say whether an event of an endpoint's reply only sums up the calls that were seen."""
+    if event["type"] != "promptCompletion":
+        return False
+    return _requested([event]) <= _requested(seen)
+
+
+def _requested(events: list[Data]) -> set[str]:
+    lists = (fields.member(event.get("completion"), "toolCalls") or () for event in events)
+    return {str(fields.member(call, "name")) for calls in lists for call in calls}
+
+
 def _own_reports(recorded: Iterable[Event]) -> tuple[list[Data], list[Data]]:
     calls: list[Data] = []
     tools: list[Data] = []

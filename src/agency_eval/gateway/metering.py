@@ -37,7 +37,7 @@ class Meter:
         self.stopped: str | None = None
         """Why no more calls may be sent."""
         self._spent_elsewhere = spent_elsewhere
-        self._dearest: Spend | None = None
+        self.dearest: Spend | None = None
         self._held: list[Spend] = []
         self._settled = asyncio.Event()
 
@@ -51,9 +51,9 @@ class Meter:
         A call is taken to cost as much as the dearest so far, so the first one goes alone.
         """
         while not self.stopped:
-            hold = estimate.at_least(self._dearest or estimate)
+            hold = estimate.at_least(self.dearest or estimate)
             excess = self._excess(hold)
-            if not (excess or (self.has_limit and self._dearest is None and self._held)):
+            if not (excess or (self.has_limit and self.dearest is None and self._held)):
                 self._held.append(hold)
                 return hold
             if self._held:
@@ -71,7 +71,7 @@ class Meter:
     def charge(self, spend: Spend) -> None:
         self.spent += spend
         if spend != Spend():
-            self._dearest = spend.at_least(self._dearest or spend)
+            self.dearest = spend.at_least(self.dearest or spend)
         self._settled.set()
 
     def refuse_unseen(self, cause: str) -> None:

@@ -202,6 +202,7 @@ class ModelCall:
             meter.refuse_unpriced(one_line(self._request.model or reply.model or "", 80))
         tokens = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else 0
         self._trial.report.totals.paid_usd += cost or 0
+        self._trial.report.totals.paid_tokens += tokens
         return Spend(cost or 0, tokens)
 
     def _keep_for_sharing(self, reply: ModelReply, broke: BaseException | None) -> None:

@@ -49,6 +49,13 @@ class GatewayOptions(Options):
         return {model: _own_price(model, given) for model, given in self.prices.items()}
 
 
+@dataclass(frozen=True, kw_only=True)
+class SharingOptions(GatewayOptions):
+    share: bool = option(
+        True, "Send a request that both sides make only once.", default_text="share"
+    )
+
+
 def _own_price(model: str, given: Any) -> OwnPrice:
     try:
         parts = given.split(",") if isinstance(given, str) else given

@@ -139,7 +139,12 @@ class Proxy:
             pass
         if isinstance(request, h11.Request):
             route = Route(self._upstream, address, is_secure=True, connection=host)
-            await self._pass_requests(trial, agent, request, route)
+            try:
+                await self._pass_requests(trial, agent, request, route)
+            except ssl.SSLError as error:
+                if error.reason == "TLSV13_ALERT_CERTIFICATE_REQUIRED":
+                    cause = f"{address.name} wants the agent's own certificate, so can't be read"
+                    trial.stop_opening(address, cause)
         elif time.monotonic() - started < _SECONDS_OF_A_REFUSAL:
             trial.cut_short.add(address)  # Node refuses a certificate without a word.
 

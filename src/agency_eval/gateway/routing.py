@@ -28,16 +28,27 @@ _SHORTEST_KEY = 12  # Anything shorter is a placeholder.
 _A_RESPONSE = re.compile(r".*/responses/([^/]+)")
 
 
-async def pass_to_model_host(trial: TrialState, exchange: Exchange) -> None:
+async def pass_to_model_host(client: TrialState, exchange: Exchange) -> None:
+    endpoint = one_line(exchange.route.address.name + exchange.path, 120)
+    if header(exchange.request.headers, b"upgrade").lower() == "websocket":
+        _note_request(client, exchange)
+        await _pass_websocket(client, exchange, endpoint)
+    else:
+        with client.caller() as trial:
+            _note_request(trial, exchange)
+            await _pass_request(trial, exchange, endpoint)
+
+
+def _note_request(trial: TrialState, exchange: Exchange) -> None:
     keys = keys_in(exchange.target, list(exchange.request.headers))
     remember_secrets(keys)
     trial.report.keys |= {key for key in keys if len(key) >= _SHORTEST_KEY}
     trial.reached.add(exchange.route.address)
-    endpoint = one_line(exchange.route.address.name + exchange.path, 120)
+
+
+async def _pass_request(trial: TrialState, exchange: Exchange, endpoint: str) -> None:
     response = _A_RESPONSE.fullmatch(exchange.path)
-    if header(exchange.request.headers, b"upgrade").lower() == "websocket":
-        await _pass_websocket(trial, exchange, endpoint)
-    elif exchange.method == "POST" and (found := api_at(exchange.path)):
+    if exchange.method == "POST" and (found := api_at(exchange.path)):
         await _pass_call(trial, exchange, endpoint, *found)
     elif exchange.method == "POST" and not _NO_MODEL.fullmatch(endpoint):
         await _pass_unread(trial, exchange, f"calls to {endpoint} can't be read")

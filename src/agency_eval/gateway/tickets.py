@@ -1,5 +1,7 @@
-"""What a trial's process needs in order to use the gateway, and what it learns at the end."""
+"""What a trial needs in order to use the gateway, and what it learns at the end."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,6 +11,19 @@ from agency_eval.core.errors import UnfinishedError
 from agency_eval.records.record import GatewayTotals
 
 REPORT_PATH = "/report/"
+
+
+class Sharing(msgspec.Struct, frozen=True):
+    """With which trials one shares its replies."""
+
+    key: str
+    """The same for every version's trial of one input and number."""
+    others: Sequence[Path] = ()
+    """The files in which those that have finished keep their replies."""
+    own: Path | None = None
+    """That of an earlier run of this trial, whose replies it is not given again."""
+    copy: Path | None = None
+    """A further place to keep its own replies."""
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -22,6 +37,8 @@ class Report(msgspec.Struct, kw_only=True):
     """The latest fault of a provider's."""
     outage: str | None = None
     """The latest such fault that no retry made good."""
+    gave_up: bool = False
+    """Whether no call at all succeeded after it."""
     disturbed: str | None = None
     """How the gateway itself changed the trial's course, so that it must be run again."""
     refusal: str | None = None

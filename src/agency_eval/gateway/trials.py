@@ -1,9 +1,11 @@
 """What the gateway holds for one trial while it runs."""
 
 import asyncio
+import contextlib
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -18,6 +20,7 @@ from agency_eval.wire.calls import ModelReply
 ANY_REQUEST = ""
 """Stands for the request of a connection that failed before it had one."""
 _MOST_LISTED = 5
+_CUTS_THAT_MEAN_DISTRUST = 3
 
 
 class Version(msgspec.Struct):
@@ -25,6 +28,8 @@ class Version(msgspec.Struct):
 
     tunnelled: dict[Address, str] = {}
     """The model hosts whose calls can only be passed on unread, each with the reason."""
+    cuts: Counter[Address] = msgspec.field(default_factory=Counter)
+    """How many trials connected to each host, and only ever hung up at once."""
 
 
 class Job(msgspec.Struct):
@@ -62,15 +67,23 @@ class TrialState:
         self.cut_short: set[Address] = set()
         """The hosts to which a client connected, and then hung up at once."""
         self.connections: set[asyncio.Task[None]] = set()
+        self.before_end: Callable[[TrialState], Awaitable[None]] | None = None
         self.is_over = False
 
+    def caller(self) -> contextlib.AbstractContextManager["TrialState"]:
+        """Return the trial that a request belongs to, for as long as the request lasts."""
+        return contextlib.nullcontext(self)
+
     def note_unread(self, cause: str) -> None:
-        """Count a call that was passed on unread. `cause` also gives any remedy."""
+        """Count a call that was passed on unread, and so unmetered. `cause` gives any remedy."""
+        self.count_unread(cause)
+        self.meter.refuse_unseen(cause)
+
+    def count_unread(self, cause: str) -> None:
         totals = self.report.totals
         totals.unread += 1
         if cause not in totals.causes and len(totals.causes) < _MOST_LISTED:
             totals.causes.append(cause)
-        self.meter.refuse_unseen(cause)
 
     def note_other_host(self, address: Address) -> None:
         hosts = self.report.totals.other_hosts
@@ -79,8 +92,10 @@ class TrialState:
 
     def note_fault(self, request: str, fault: str) -> None:
         self.faults[request] = self.report.last_fault = fault
+        self.report.gave_up = True
 
     def note_success(self, request: str) -> None:
+        self.report.gave_up = False
         self.faults.pop(request, None)
         self.faults.pop(ANY_REQUEST, None)
 
@@ -100,11 +115,18 @@ class TrialState:
         if self.is_over:
             return self.report
         self.is_over = True
+        if self.before_end:
+            await self.before_end(self)
         for connection in self.connections:
             connection.cancel()
         await asyncio.gather(*self.connections, return_exceptions=True)
         for address in self.cut_short - self.reached:
-            self.note_distrust(address)
+            # Now and then, a client that is at work elsewhere just exits as it connects.
+            self.version.cuts[address] += 1
+            if not self.reached or self.version.cuts[address] >= _CUTS_THAT_MEAN_DISTRUST:
+                self.note_distrust(address)
+            else:
+                self.note_fault(ANY_REQUEST, f"a connection to {address.name} was cut short")
         for _ in self.background:
             self.note_unread("the agent never fetched a reply that it asked for in the background")
         self.report.events = self.recorder.events

@@ -172,9 +172,10 @@ class _Builder:
 
     def _completion(self, event: Event, thread_id: str | None, t_ms: int) -> None:
         data = event.data
-        if data.source != FROM_GATEWAY:  # What a model said is not what the agent answered.
+        if data.source != FROM_GATEWAY:
             require_readable(data)
-        self._fallbacks.see_completion(data, thread_id, t_ms)
+            # What the gateway saw a model say is not what the agent answered.
+            self._fallbacks.see_completion(data, thread_id, t_ms)
         entry = _entry(event, thread_id, t_ms)
         entry.update(_llm_fields(data))
         self._shows_tool_requests |= data.source != FROM_GATEWAY or bool(entry["tools"])

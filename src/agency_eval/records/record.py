@@ -55,6 +55,7 @@ class GatewayTotals(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=
     shared: int = 0
     """How many of the calls got the reply to another version's request, and so were not sent."""
     paid_usd: float = 0
+    paid_tokens: int = 0
     saved_usd: float = 0
     requests: str | None = None
     """A digest of the requests, which is the same for two trials that sent the same ones."""

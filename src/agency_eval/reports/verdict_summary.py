@@ -123,6 +123,13 @@ def _spend(verdict: SuiteVerdict) -> Iterator[str]:
         fixed = f" Trying every input that often would have taken {spend.fixed_trials:,}."
         has_saved = spend.extra_trials > 0 and spend.fixed_trials > spend.trials
         yield ", ".join(parts) + "." + fixed * has_saved
+        if spend.model_calls:
+            saved = f", which saved {dollars(spend.saved_usd)}" if spend.saved_usd else ""
+            yield (
+                f"The change reached {spend.reached_inputs:,} of "
+                f"{counted(spend.paired_inputs, 'input')}. {spend.shared_calls:,} of "
+                f"{counted(spend.model_calls, 'model call')} were shared{saved}."
+            )
     if verdict.judge and verdict.usage:
         yield words.spend_text(verdict.judge, verdict.usage)
 

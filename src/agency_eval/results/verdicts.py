@@ -160,7 +160,15 @@ class Spend(Stored, kw_only=True):
     fixed_trials: int
     """How many it would have taken to try every input as often as the most tried one."""
     agent_cost_usd: float | None
+    """What was paid, and so without the cost of shared replies."""
     user_cost_usd: float | None
+    # These are 0 unless replies could be shared.
+    model_calls: int = 0
+    shared_calls: int = 0
+    saved_usd: float = 0
+    paired_inputs: int = 0
+    reached_inputs: int = 0
+    """Those among them on which the sides differed, in a request, a response or a check."""
 
 
 class CompareEstimate(Usage, kw_only=True):

@@ -26,6 +26,7 @@ RECORD = "eval-record.json"
 ERROR = "error.txt"
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
+REPLIES = "replies.bin"
 COMMANDS = "commands.json"
 
 

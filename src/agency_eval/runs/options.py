@@ -6,6 +6,7 @@ from typing import Any
 from agency_eval.agents.options import AgentOptions
 from agency_eval.core.files import StrPath
 from agency_eval.core.options import Heading, Options, option, path_option
+from agency_eval.gateway.options import GatewayOptions
 from agency_eval.models.protocol import Model
 from agency_eval.runs import layout
 from agency_eval.suites.options import ColumnOptions, SuiteOptions
@@ -42,9 +43,10 @@ class RunsDirOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExecutionOptions(RunsDirOptions):
+class ExecutionOptions(GatewayOptions, RunsDirOptions):
     """Where a run is kept and where its trials run, which may change when it is resumed."""
 
+    heading = Heading.STORED_RUNS
     run_id: str | None = option(
         None, "The run's name.", metavar="ID", default_text="the date and time"
     )

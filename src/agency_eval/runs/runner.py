@@ -23,6 +23,7 @@ from agency_eval.core.messages import listed, notice
 from agency_eval.runs import layout
 from agency_eval.runs.execution.executor import Executor, LocalExecutor
 from agency_eval.runs.execution.messages import HiddenTests, TrialSpec
+from agency_eval.runs.execution.model_calls import ModelCalls
 from agency_eval.runs.execution.pool import PoolPlan
 from agency_eval.runs.execution.seeds import trial_seed
 from agency_eval.runs.laid_out import LaidOut
@@ -43,7 +44,12 @@ class Runner:
     """Runs the trials of one version that it is asked for. `engine/versions.py` opens it."""
 
     def __init__(
-        self, plan: Plan, parallel: int | None, cluster: str | None, user: SimulatedUser | None
+        self,
+        plan: Plan,
+        parallel: int | None,
+        cluster: str | None,
+        user: SimulatedUser | None,
+        calls: ModelCalls,
     ) -> None:
         if parallel is not None and parallel < 1:
             raise InputError("--parallel must be at least 1.")
@@ -52,7 +58,7 @@ class Runner:
             parallel = next((count for count in reversed(earlier) if isinstance(count, int)), 1)
         self.plan, self._user = plan, user
         self._parallel = [*earlier, parallel or "cluster"]
-        self.executor = _executor(plan, parallel, cluster)
+        self.executor = _executor(plan, parallel, cluster, calls)
         self.folders = FolderNames(item.id for item in plan.config.inputs).by_id
         self.finished: dict[TrialKey, Trial] = {}
         self._is_on_cluster = cluster is not None
@@ -228,9 +234,9 @@ def _functions_that_need_a_world(item: Input) -> list[tuple[Kind, str]]:
     return [(kind, name) for kind, name in functions if has_state or takes_workdir(name)]
 
 
-def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor:
+def _executor(plan: Plan, parallel: int | None, cluster: str | None, calls: ModelCalls) -> Executor:
     if cluster is None:
-        return LocalExecutor(parallel or 1)
+        return LocalExecutor(parallel or 1, calls)
     if plan.asked.cwd:
         raise InputError(
             "--cwd can't be used with --cluster, whose workers share no folder. Use `files`."
@@ -241,7 +247,7 @@ def _executor(plan: Plan, parallel: int | None, cluster: str | None) -> Executor
         raise InputError(
             "--cluster needs Dask. Run `pip install '.[cluster]'` in a clone of agency-eval."
         ) from None
-    return ClusterExecutor(cluster, parallel)
+    return ClusterExecutor(cluster, parallel, calls)
 
 
 def _finished(run: Run, retry_failed: bool) -> dict[TrialKey, Trial]:

@@ -11,7 +11,7 @@ from agency_eval.checks.check import CheckResult
 from agency_eval.core.folders import all_files, folder_digest
 from agency_eval.core.measurement import Measurement
 from agency_eval.judges.showing import Shown
-from agency_eval.records.record import UserSpend
+from agency_eval.records.record import GatewayTotals, UserSpend
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
 from agency_eval.runs.left_files import KeptFiles
@@ -45,12 +45,16 @@ class Trial(msgspec.Struct, tag=True):
     """Those that it met. It was started again after each, and is missing if none was got past."""
     large_write: str | None = None
     """As it ends, the largest file that it wrote outside the project, if it wrote much there."""
+    refusal: str | None = None
+    """Why the budget cut it short, which leaves it missing."""
 
     # Set by `summed_up`.
     failure: Literal["crash", "timeout", "no response"] | None = None
     cost_usd: float | None = None
     unpriced_calls: int = 0
     has_llm_calls: bool = False
+    tokens: float | None = None
+    gateway: GatewayTotals | None = None
     user: UserSpend | None = None
 
     # Set when it is measured.
@@ -63,6 +67,15 @@ class Trial(msgspec.Struct, tag=True):
     """Each metric, and each amount that it used, by name."""
     shown: Shown | None = None
 
+    @property
+    def paid_usd(self) -> float | None:
+        """Its cost, less that of the replies that another version's trial paid for."""
+        if self.gateway is None or not (self.gateway.calls or self.gateway.paid_usd):
+            return self.cost_usd
+        if self.cost_usd is None:
+            return self.gateway.paid_usd or None
+        return max(self.gateway.paid_usd, self.cost_usd - self.gateway.saved_usd)
+
     def summed_up(self, item: Input) -> "Trial":
         """Return how it ended and what it cost, without the transcript."""
         trial = msgspec.structs.replace(self, transcript=None)
@@ -74,6 +87,8 @@ class Trial(msgspec.Struct, tag=True):
             metrics = transcript.record.metrics
             trial.user = transcript.record.user or None
             trial.has_llm_calls = transcript.has_llm_calls
+            trial.tokens = transcript.tokens
+            trial.gateway = transcript.record.gateway or None
             trial.unpriced_calls = transcript.unpriced_calls
             trial.cost_usd = transcript.cost_usd
             if 0 < trial.unpriced_calls < metrics["llmCalls"]:

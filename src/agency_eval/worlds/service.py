@@ -24,7 +24,11 @@ def free_port() -> int:
 
 
 def start_service(
-    world: World, command: str, address: tuple[str, int], control: socket.socket
+    world: World,
+    command: str,
+    variables: dict[str, str],
+    address: tuple[str, int],
+    control: socket.socket,
 ) -> int:
     """Start a service, and wait until it answers. Raises InputError if it never does.
 
@@ -37,7 +41,7 @@ def start_service(
         try:
             control.close()
             os.close(held)
-            _watch_over(world, command.replace(PORT, port), port, lifeline)
+            _watch_over(world, command.replace(PORT, port), variables | {"PORT": port}, lifeline)
         finally:
             os._exit(0)
     os.close(lifeline)
@@ -70,10 +74,10 @@ def service_problem(world: World) -> str | None:
     return None
 
 
-def _watch_over(world: World, command: str, port: str, lifeline: int) -> None:
+def _watch_over(world: World, command: str, variables: dict[str, str], lifeline: int) -> None:
     supervisor = Supervisor(lifeline)
     try:
-        finished = Launcher(world, supervisor, {"PORT": port}).run(command, _FOR_THE_WHOLE_JOB)
+        finished = Launcher(world, supervisor, variables).run(command, _FOR_THE_WHOLE_JOB)
         _note(world).write_text(finished.problem or "", encoding="utf-8", errors="replace")
         os.read(lifeline, 1)  # A command that succeeded may have left the service running.
     except Abandoned:

@@ -18,11 +18,14 @@ from agency_eval.core import json_text
 from agency_eval.core.errors import AgencyEvalError, InputError, UnfinishedError
 from agency_eval.core.files import write_json
 from agency_eval.core.messages import one_line
+from agency_eval.gateway.tickets import Sharing
 from agency_eval.runs import layout
 from agency_eval.runs.cluster import remote
 from agency_eval.runs.cluster.bundles import pack_folder, pack_version, unpack
+from agency_eval.runs.cluster.gateways import GatewayTerms
 from agency_eval.runs.execution.executor import AskUserAsync
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
+from agency_eval.runs.execution.model_calls import ModelCalls
 from agency_eval.runs.execution.pool import PoolPlan
 from agency_eval.runs.trial import Trial, crashed
 from agency_eval.runs.writing import clear_trial, finish_trial
@@ -33,16 +36,21 @@ _SECONDS_WITHOUT_WORKERS = 120
 
 
 class ClusterExecutor:
-    def __init__(self, address: str, parallel: int | None) -> None:
+    def __init__(self, address: str, parallel: int | None, calls: ModelCalls) -> None:
+        self._calls = calls
+        self._workers: dict[str, int] = {}
         self._address = address
         self._parallel = parallel
         self._name = f"agency-eval-{os.urandom(8).hex()}"
         self._client: Any = None
-        self._threads, self._counted_at, self._had_workers_at = 0, 0.0, time.monotonic()
+        self._counted_at, self._had_workers_at = 0.0, time.monotonic()
         self._checked: set[str] = set()
+        self._is_placed = False
 
     async def start(self, plan: PoolPlan) -> list[str]:
-        plugin = remote.AgentPlugin(plan, pack_version(plan.version) if plan.version else None)
+        packed = pack_version(plan.version) if plan.version else None
+        plugin = remote.AgentPlugin(plan, packed, self._calls.setup)
+        self._is_placed = bool(plan.version) and self._calls.versions_together > 1
         try:
             self._client = await distributed.Client(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -88,12 +96,14 @@ class ClusterExecutor:
                     await self._check_workers(joined)
             except (OSError, AttributeError) as error:  # Dask drops its connection once closed.
                 raise self._lost(error) from None
-            self._threads, self._counted_at = sum(threads.values()), now
+            self._workers, self._counted_at = threads, now
             if threads:
                 self._had_workers_at = now
             elif now - self._had_workers_at > _SECONDS_WITHOUT_WORKERS:
                 raise self._lost("it has no workers left")
-        return self._parallel or max(1, self._threads)
+        # Trials that share a worker may wait there, and no other worker should then be idle.
+        together = self._calls.versions_together if self._is_placed else 1
+        return self._parallel or max(1, together * sum(self._workers.values()))
 
     async def run(self, spec: TrialSpec, ask_user: AskUserAsync) -> Trial:
         needed = {
@@ -105,7 +115,9 @@ class ClusterExecutor:
         sent = msgspec.structs.replace(spec, input_folder=Path(spec.input_folder).name)
         try:
             async with self._playing_the_user(sent, ask_user):
-                trial, bundle = await self._submit(remote.run_on_worker, sent, folders)
+                trial, bundle = await self._run_remotely(
+                    sent, folders, self._calls.sharing_for(spec)
+                )
         except TrialUnfinished:
             raise
         except distributed.KilledWorker:
@@ -116,6 +128,22 @@ class ClusterExecutor:
             raise self._lost(error) from None
         _store(spec, trial, bundle)
         return trial
+
+    async def _run_remotely(
+        self, spec: TrialSpec, folders: dict[str, bytes], sharing: Sharing | None
+    ) -> Any:
+        """Run a trial on the worker that has the other versions', or on another if that goes."""
+        while True:
+            terms = GatewayTerms.of(sharing, *self._calls.allowance())
+            if not (sharing and self._is_placed and self._workers):
+                return await self._submit(remote.run_on_worker, spec, folders, terms)
+            with self._calls.placement.placed(sharing.key, self._workers) as worker:
+                task = self._submit(remote.run_on_worker, spec, folders, terms, workers=[worker])
+                while worker in self._workers:
+                    with contextlib.suppress(TimeoutError):
+                        return await task.result(timeout=1)
+                    await self.capacity()
+                await task.cancel()
 
     async def close(self) -> None:
         client, self._client = self._client, None

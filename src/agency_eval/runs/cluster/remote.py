@@ -15,8 +15,10 @@ from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.runs import layout
 from agency_eval.runs.cluster.bundles import PackedVersion, pack_folder, unpack, unpack_version
+from agency_eval.runs.cluster.gateways import GatewayTerms, jobs_gateway
 from agency_eval.runs.execution.messages import AskingUser, TrialSpec
-from agency_eval.runs.execution.pool import Pool, PoolPlan, make_pool
+from agency_eval.runs.execution.pool import PoolPlan
+from agency_eval.runs.execution.through_gateway import GatewayPool, GatewaySetup
 from agency_eval.runs.trial import Trial, crashed
 from agency_eval.worlds.scratch import scratch_folder
 
@@ -27,8 +29,10 @@ LOST = f"its worker was lost {MAX_STARTS} times"
 class AgentPlugin(distributed.WorkerPlugin):
     """The agent and its project. Dask gives this to each worker once, late joiners too."""
 
-    def __init__(self, plan: PoolPlan, packed: PackedVersion | None) -> None:
-        self._plan, self._packed = plan, packed
+    def __init__(
+        self, plan: PoolPlan, packed: PackedVersion | None, gateway: GatewaySetup | None
+    ) -> None:
+        self._plan, self._packed, self._gateway = plan, packed, gateway
 
     def setup(self, worker: distributed.Worker) -> None:
         self._stack, self._lock = contextlib.ExitStack(), threading.Lock()
@@ -39,7 +43,12 @@ class AgentPlugin(distributed.WorkerPlugin):
         if plan.version and self._packed:
             version = unpack_version(self._packed, plan.version, self.scratch)
             plan = msgspec.structs.replace(plan, version=version)
-        self.pool: Pool = make_pool(plan)
+        self.shared = None
+        if self._gateway and plan.version:
+            self.shared = self._stack.enter_context(
+                jobs_gateway(self._gateway, worker.local_directory)
+            )
+        self.pool = GatewayPool(plan, self.shared.gateway if self.shared else None)
         self._stack.callback(self.pool.close)
 
     def start(self) -> list[str]:
@@ -101,7 +110,7 @@ def _ask_the_caller(run_name: str, spec: TrialSpec) -> AskUser:
 
 
 def run_on_worker(
-    run_name: str, spec: TrialSpec, folders: dict[str, bytes]
+    run_name: str, spec: TrialSpec, folders: dict[str, bytes], terms: GatewayTerms
 ) -> tuple[Trial, bytes | None]:
     """Run one trial, and return how it ended and its files. Its folder is only a name here.
 
@@ -131,7 +140,9 @@ def run_on_worker(
             hidden_tests=hidden_tests,
         )
         plugin.start()
-        trial = plugin.pool.run(here, _ask_the_caller(run_name, spec))
+        sharing = terms.sharing(Path(scratch), plugin.shared.folder) if plugin.shared else None
+        trial = plugin.pool.run(here, _ask_the_caller(run_name, spec), sharing, terms.meter())
+        client.set_metadata(counter, 0)  # It may be started again after an outage.
         try:
             return trial, pack_folder(folder, follow_links=False)
         except InputError:

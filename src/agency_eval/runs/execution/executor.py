@@ -8,8 +8,10 @@ from typing import Any, Protocol
 
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.runs.execution.messages import TrialSpec
-from agency_eval.runs.execution.pool import Pool, PoolPlan, make_pool
+from agency_eval.runs.execution.model_calls import ModelCalls
+from agency_eval.runs.execution.pool import PoolPlan
 from agency_eval.runs.execution.seeds import FORKED_SEEDS
+from agency_eval.runs.execution.through_gateway import GatewayPool
 from agency_eval.runs.trial import Trial
 
 AskUserAsync = Callable[[list[dict[str, Any]]], Coroutine[Any, Any, UserMessage]]
@@ -33,16 +35,16 @@ class Executor(Protocol):
 class LocalExecutor:
     """Runs trials on this machine, with a thread to wait for each."""
 
-    def __init__(self, parallel: int) -> None:
-        self._parallel = parallel
+    def __init__(self, parallel: int, calls: ModelCalls) -> None:
+        self._parallel, self._calls = parallel, calls
         self._threads = concurrent.futures.ThreadPoolExecutor(parallel)
         self._stack = contextlib.ExitStack()
         self._asking: set[concurrent.futures.Future[UserMessage]] = set()
-        self._pool: Pool
+        self._pool: GatewayPool
 
     async def start(self, plan: PoolPlan) -> list[str]:
         _allow_open_files(self._parallel)
-        self._pool = make_pool(plan)
+        self._pool = GatewayPool(plan, self._calls.gateway)
         self._stack.callback(self._pool.close)
         return await asyncio.wrap_future(self._threads.submit(self._pool.start))
 
@@ -59,7 +61,8 @@ class LocalExecutor:
             finally:
                 self._asking.discard(asked)
 
-        trial = self._threads.submit(self._pool.run, spec, ask_from_thread)
+        sharing, meter = self._calls.sharing_for(spec), self._calls.meter
+        trial = self._threads.submit(self._pool.run, spec, ask_from_thread, sharing, meter)
         return await asyncio.wrap_future(trial)
 
     async def close(self) -> None:

@@ -96,7 +96,8 @@ class _Host:
         url = self._agent.url.replace(PORT, str(port))
         self._agent = msgspec.structs.replace(self._agent, url=url)
         address = urlsplit(url).hostname or "", port
-        self._keeps_service = start_service(world, command, address, self._control)
+        variables = self._setup.service_variables
+        self._keeps_service = start_service(world, command, variables, address, self._control)
         self._service_world = world
 
     def _serve(self, connection: socket.socket) -> None:

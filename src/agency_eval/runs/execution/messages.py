@@ -7,6 +7,7 @@ import msgspec
 
 from agency_eval.agents.kinds import AnyAgent
 from agency_eval.checks.python import Kind
+from agency_eval.gateway.tickets import Ticket
 from agency_eval.runs import layout
 from agency_eval.suites.inputs import Input
 from agency_eval.worlds.version import Version
@@ -20,6 +21,7 @@ class HostSetup(msgspec.Struct):
     workdir: str
     serve: str | None
     secrets: set[str]
+    service_variables: dict[str, str] = {}
 
 
 class Ready(msgspec.Struct):
@@ -57,6 +59,8 @@ class TrialSpec(msgspec.Struct, kw_only=True):
     """The `files` of each command check, by the name that it gives them."""
     functions: list[tuple[Kind, str]] = []
     """The Python checks and metrics that must be called in its world."""
+    ticket: Ticket | None = None
+    """Set if its model calls pass through the gateway."""
 
     @property
     def folder(self) -> Path:

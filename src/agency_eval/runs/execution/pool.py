@@ -47,6 +47,7 @@ class PoolPlan(msgspec.Struct, kw_only=True):
     workdir: str
     setup: str | None
     serve: str | None
+    service_variables: dict[str, str] = {}
 
 
 def make_pool(plan: PoolPlan) -> Pool:
@@ -131,7 +132,14 @@ class _ProcessPool:
                 raise UnfinishedError("the run was stopped.")
             if str(seed) not in self._hosts:
                 plan, version = self._plan, self._version
-                setup = HostSetup(self._agent, version, plan.workdir, plan.serve, known_secrets())
+                setup = HostSetup(
+                    self._agent,
+                    version,
+                    plan.workdir,
+                    plan.serve,
+                    known_secrets(),
+                    plan.service_variables,
+                )
                 # Libraries are imported in the host, and may read the variables as they are.
                 self._hosts[str(seed)] = Host(setup, version.variables | seed)
             return self._hosts[str(seed)]

@@ -19,16 +19,24 @@ from agency_eval.agents.protocol import (
     Response,
     Surroundings,
 )
+from agency_eval.checks.kept import KeptResult
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_atomic, write_json
 from agency_eval.core.messages import first_line, one_line
-from agency_eval.core.secrets import known_secrets, secret_remover, without_secrets
+from agency_eval.core.secrets import (
+    known_secrets,
+    remember_secrets,
+    secret_remover,
+    without_secrets,
+)
+from agency_eval.gateway.tickets import Report
 from agency_eval.records.record import FileChange, UserSpend
 from agency_eval.records.transcript import Transcript
 from agency_eval.runs import layout
 from agency_eval.runs.execution.faults import advice_for, require_room
 from agency_eval.runs.execution.messages import TrialSpec
+from agency_eval.runs.execution.seen_outages import outage_seen
 from agency_eval.runs.execution.stage import Stage
 from agency_eval.runs.execution.trial_log import TrialLog
 from agency_eval.runs.execution.world_checks import check_in_world
@@ -61,12 +69,21 @@ def run_trial(
         talk.hold(agent)
         if is_abandoned():
             raise UnfinishedError("the run was stopped.")
-        trial = _store(spec, talk, stage if agent.needs_process else None)
+        seen = spec.ticket.hand_in() if spec.ticket else None
+        trial = _store(spec, talk, seen, stage if agent.needs_process else None)
+        results: dict[str, KeptResult] = {}
         if stage and trial.status == "ok" and not talk.outage:
-            _check(spec, stage, has_files=agent.needs_process)
+            results = _check(spec, stage, has_files=agent.needs_process)
     transcript, trial = trial.transcript, trial.summed_up(spec.input)
-    if talk.outage:  # It stays unfinished, with its logs, so that it is run again.
-        outage = Outage(one_line(first_line(trial.error), 300), talk.outage.status, trial.cost_usd)
+    if seen and (cut_short := seen.refusal or seen.disturbed):
+        return msgspec.structs.replace(
+            trial, status="missing", failure=None, error=cut_short, refusal=seen.refusal
+        )
+    outage = talk.outage and Outage(one_line(first_line(trial.error), 300), talk.outage.status)
+    if seen and not outage:
+        outage = outage_seen(seen, trial, transcript, spec.input, results)
+    if outage:  # It stays unfinished, with its logs, so that it is run again.
+        outage.cost_usd = trial.cost_usd
         return msgspec.structs.replace(
             trial, status="missing", failure=None, error=outage.error, outages=(outage,)
         )
@@ -153,8 +170,9 @@ class _Talk:
             self._conversation.add_reply(reply)
 
 
-def _store(spec: TrialSpec, talk: _Talk, stage: Stage | None) -> Trial:
+def _store(spec: TrialSpec, talk: _Talk, seen: Report | None, stage: Stage | None) -> Trial:
     """Write all of a trial's files but those that mark it as finished."""
+    remember_secrets(seen.keys if seen else ())
     input_folder, secrets = Path(spec.input_folder), known_secrets()
     remove_secrets = secret_remover(secrets)
     clear_trial(input_folder, spec.number)
@@ -163,6 +181,10 @@ def _store(spec: TrialSpec, talk: _Talk, stage: Stage | None) -> Trial:
     ending: dict[str, Any] = {"type": "trialEnd", "timeTaken": 1000 * talk.agent_seconds}
     if stage:
         ending["changedFiles"] = _store_from_world(spec, talk, stage, remove_secrets)
+    if seen:
+        talk.log.add_seen(seen.events)
+        talk.shows_calls |= seen.totals.calls > 0
+        ending["gateway"] = seen.totals
     if talk.last_response.has_marked_tools or not talk.shows_calls:
         ending["callsHidden"] = not talk.shows_calls
     if unmarked := talk.last_response.unmarked_functions:
@@ -200,6 +222,8 @@ def _store_from_world(
     return changes
 
 
-def _check(spec: TrialSpec, stage: Stage, *, has_files: bool) -> None:
-    if stage.world.project and (results := check_in_world(spec, stage, has_files=has_files)):
+def _check(spec: TrialSpec, stage: Stage, *, has_files: bool) -> dict[str, KeptResult]:
+    results = check_in_world(spec, stage, has_files=has_files) if stage.world.project else {}
+    if results:
         write_atomic(spec.folder / layout.COMMANDS, json_text.encode(results, indent=2))
+    return results

@@ -1,5 +1,6 @@
 """Putting a trial's statelog together from our own events and the agent's."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -10,8 +11,10 @@ from typing import Any
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import read_lines, write_atomic
+from agency_eval.gateway.merging import is_summary_of, without_repeats
 from agency_eval.records.builder import build_record
 from agency_eval.records.record import StatelogEvalRecord
+from agency_eval.traces.events import Event
 from agency_eval.traces.scope import TOP_THREAD
 from agency_eval.traces.writer import event_line
 
@@ -46,6 +49,16 @@ class TrialLog:
         self._parts.append(path)
         return record
 
+    def add_seen(self, events: list[dict[str, Any]]) -> None:
+        """Add what the gateway saw, but for the calls that are in the log already."""
+        if not events:
+            return
+        self._parts = [p for p in self._parts if isinstance(p, str) or not is_summary_of(p, events)]
+        recorded = (json_text.decode_as(line, Event) for line in self._lines(Path("the trace")))
+        with contextlib.suppress(ValueError, InputError):  # `write` reports a log that is unsound.
+            events = without_repeats(events, recorded)
+        self._parts += events
+
     def write(self, path: Path, without_secrets: Callable[[bytes], bytes]) -> StatelogEvalRecord:
         """Write the whole log, and return its record."""
         write_atomic(path, map(without_secrets, self._lines(path)))
@@ -61,7 +74,8 @@ class TrialLog:
                     yield line if own == shared else line.replace(own, shared, 1)
                 continue
             try:
-                yield event_line(trace_id, None, None, part)
+                data = {key: value for key, value in part.items() if key != "spanId"}
+                yield event_line(trace_id, part.get("spanId"), None, data)
             except ValueError as problem:
                 raise InputError(f"{path}: {problem}.") from None
 
