@@ -47,6 +47,13 @@ def test_text_thinking_calls_and_usage_are_told_apart(trial_of, name):
         assert transcript.cost_usd == pytest.approx((200 * 2.5 + 1800 * 1.25 + 20 * 10) / 1e6)
 
 
+@pytest.mark.parametrize("name", ["ai_sdk", "responses", "langgraph_values"])
+def test_a_remark_on_the_way_is_no_answer_but_was_said(trial_of, name):
+    checks = [{"equals": "Room 12."}, {"notContains": "look"}, {"notContains": "Hmm"}]
+    trial_of(STREAMS[name], [*checks, {"maxTurns": 1}])
+    assert statuses() == ["passed", "failed", "passed", "passed"]
+
+
 def without_its_end(name):
     ending_events = {"chat": 3, "ai_sdk": 2}.get(name, 1)
     return STREAMS[name][:-ending_events]

@@ -16,7 +16,7 @@ from agency_eval.records.fields import member
 from agency_eval.wire import streams
 from agency_eval.wire.calls import Fault, ModelReply, completion_of, fault_in
 from agency_eval.wire.servers import unknown
-from agency_eval.wire.servers.exchange import AgentReply
+from agency_eval.wire.servers.exchange import AgentReply, remark_in
 from agency_eval.wire.servers.protocols import reader_of
 from agency_eval.wire.servers.unknown import Selection, UnclearAnswer
 from agency_eval.wire.streams import StreamEvent
@@ -59,7 +59,7 @@ def read_reply(sent: HttpReply, asked: str, selection: Selection, *, is_known: b
 def response_of(reply: AgentReply) -> Response:
     """Make the turn's response. One that failed keeps the calls that were made before that."""
     response = Response(
-        events=[event for step in reply.steps for event in _events(step)],
+        events=[event for step in reply.steps for event in _events(step, reply.answer)],
         shows_calls=reply.shows_calls and reply.is_whole,
     )
     if reply.fault:
@@ -101,8 +101,10 @@ def _no_answer(sent: HttpReply, selection: Selection) -> AgentFailed:
     )
 
 
-def _events(step: ModelReply) -> Iterator[dict[str, Any]]:
+def _events(step: ModelReply, answer: Any) -> Iterator[dict[str, Any]]:
     """Yield a statelog's events for one call of a model."""
+    if remark := remark_in(step, answer):
+        yield {"type": "turn", "role": "assistant", "value": remark}
     model = step.model or ""
     yield completion_of(step, model, step.cost_usd(model))
 

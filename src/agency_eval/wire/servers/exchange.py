@@ -63,12 +63,21 @@ def final_text(steps: list[ModelReply]) -> Any:
                 texts.append(entry.text or "")
             elif texts and not isinstance(entry, Said):
                 break
-        said = "".join(reversed(texts))
-        if thinking := _THINKING_IN_TEXT.match(said):
-            said = said[thinking.end() :]
+        said = _after_thinking("".join(reversed(texts)))
         if said.strip():
             return said
     return UNSET
+
+
+def remark_in(step: ModelReply, answer: Any) -> str:
+    """Return what a step says on the way to the answer, which the user sees too."""
+    said = _after_thinking(step.text or "")
+    return (said.removesuffix(answer) if isinstance(answer, str) else said).strip()
+
+
+def _after_thinking(said: str) -> str:
+    thinking = _THINKING_IN_TEXT.match(said)
+    return said[thinking.end() :] if thinking else said
 
 
 def add_result(steps: list[ModelReply], result: Returned) -> None:
