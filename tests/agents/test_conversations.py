@@ -152,3 +152,31 @@ def test_any_model_can_play_the_user():
     model = ScriptedModel(lambda request: "[END]" if len(request.history) > 2 else "Go on.")
     run("agent.py", suite("a", user=USER), run_id="r", user_model=model)
     assert [text for role, text in said() if role == "user"] == ["a", "Go on."]
+
+
+def test_the_end_is_understood_however_the_model_dresses_it(endpoint):
+    replies = {
+        "**[END]**": [],
+        "[end]": [],
+        '"[End]".': [],
+        "```\n[ END ]\n```": [],
+        r"\[END\]": [],
+        "<END>": [],
+        "END": [],
+        "Thanks! *[end]*": ["Thanks!"],
+        "Thanks[END]": ["Thanks"],
+        "Is items[end] the end?": ["Is items[end] the end?"] * 2,
+    }
+    inputs = [
+        {"id": f"q{n}", "task": "Hi", "goal": "g", "user": {"instructions": text, "maxTurns": 3}}
+        for n, text in enumerate(replies)
+    ]
+    run(
+        agent_url=endpoint(lambda _: {"choices": [{"message": {"content": "Yes."}}]}),
+        inputs=write("suite.json", {"inputs": inputs}),
+        user_model=ScriptedModel(lambda request: request.system.partition("instructions:\n")[2]),
+        run_id="r",
+    )
+    for n, heard in enumerate(replies.values()):
+        turns = stored(f"q{n}")["turns"]
+        assert [turn["content"] for turn in turns if turn["role"] == "user"] == ["Hi", *heard]

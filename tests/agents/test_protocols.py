@@ -42,6 +42,8 @@ def test_text_thinking_calls_and_usage_are_told_apart(trial_of, name):
     assert (error, transcript.response) == (None, "Room 12.")
     assert [(call.name, call.args) for call in transcript.tool_calls] == [(t, ARGS) for t in TOOLS]
     assert statuses() == ["passed"]
+    if name not in ("chat", "responses", "a2a"):
+        assert [call.result for call in transcript.tool_calls] == ["done", "done"]
     if name != "a2a":
         assert transcript.tokens == 2020
         assert transcript.cost_usd == pytest.approx((200 * 2.5 + 1800 * 1.25 + 20 * 10) / 1e6)
@@ -122,6 +124,18 @@ def test_an_error_whose_code_is_a_rate_limit_is_an_outage(endpoint, quick_retrie
     run(agent_url=url, inputs=suite("Hi"), run_id="r")
     assert output() == "Room 12."
     assert len(read("runs/r/outages.json")) == 1
+
+
+def test_a_tool_that_fails_is_recorded_as_failed(trial_of):
+    events = [
+        {"type": "tool-input-available", "toolCallId": "1", "toolName": "refund", "input": {}},
+        {"type": "tool-output-error", "toolCallId": "1", "errorText": "declined"},
+        {"type": "text-delta", "id": "t", "delta": "Sorry."},
+        {"type": "finish"},
+    ]
+    error, transcript = trial_of(events)
+    assert error is None
+    assert [(call.state, call.error) for call in transcript.tool_calls] == [("failed", "declined")]
 
 
 @pytest.mark.parametrize(

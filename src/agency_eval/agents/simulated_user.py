@@ -18,6 +18,12 @@ from agency_eval.models.thinking import after_thinking
 from agency_eval.records import fields
 
 _END = "[END]"
+# The mark as models really write it, in any letter case, emphasised, quoted or escaped.
+_WRAPPING = r"[*_`~\"'“”]*"
+_END_AS_WRITTEN = re.compile(
+    rf"(?:{_WRAPPING}(?<![^\W_])(?:\\?[\[<])+ ?{_WRAPPING}(?i:end( of (the )?conversation)?)"
+    rf"{_WRAPPING} ?(?:\\?[\]>])+{_WRAPPING}|\[END\]|^\W*END\W*$)[.!]?"
+)
 _ROLE = f"""\
 You play a person who is talking to an AI assistant. You are the user, never the assistant.
 
@@ -112,11 +118,14 @@ def _starts_with_the_agent(messages: list[dict[str, Any]]) -> bool:
 
 def _parse(reply: str, has_spoken: bool) -> UserMessage:
     said = after_thinking(reply)
+    rest, marks = _END_AS_WRITTEN.subn("", said)
+    if marks and not any(map(str.isalnum, rest)):  # What is left only dressed the mark.
+        rest = ""
     # A leading dash would be an option to an agent that is a command.
-    text = re.sub(r"^[\s-]+", "", said.replace(_END, "")).strip()
-    if not text and not (has_spoken and _END in said):
+    text = re.sub(r"^[\s-]+", "", rest).strip()
+    if not text and not (has_spoken and marks):
         raise ValueError("it holds no message")
-    return UserMessage(text or None, is_last=_END in said)
+    return UserMessage(text or None, is_last=marks > 0)
 
 
 def _says_yes(reply: str) -> bool:

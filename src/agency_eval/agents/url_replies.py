@@ -9,14 +9,19 @@ from msgspec import UNSET
 from agency_eval.agents.outages import Outage
 from agency_eval.agents.protocol import AgentFailed, Response
 from agency_eval.agents.url_client import HttpReply
+from agency_eval.core import json_text
 from agency_eval.core.columns import value_at
 from agency_eval.core.messages import one_line
 from agency_eval.core.secrets import without_secrets
 from agency_eval.records.fields import member
+from agency_eval.traces.events import error_event
+from agency_eval.traces.scope import TOP_THREAD
+from agency_eval.traces.writer import new_id
 from agency_eval.wire import streams
 from agency_eval.wire.calls import Fault, ModelReply, completion_of, fault_in
+from agency_eval.wire.messages import Called, Returned
 from agency_eval.wire.servers import unknown
-from agency_eval.wire.servers.exchange import AgentReply, remark_in
+from agency_eval.wire.servers.exchange import AgentReply, is_result_of, remark_in
 from agency_eval.wire.servers.protocols import reader_of
 from agency_eval.wire.servers.unknown import Selection, UnclearAnswer
 from agency_eval.wire.streams import StreamEvent
@@ -102,11 +107,25 @@ def _no_answer(sent: HttpReply, selection: Selection) -> AgentFailed:
 
 
 def _events(step: ModelReply, answer: Any) -> Iterator[dict[str, Any]]:
-    """Yield a statelog's events for one call of a model."""
+    """Yield a statelog's events for one call of a model, and for the tools that then ran."""
     if remark := remark_in(step, answer):
         yield {"type": "turn", "role": "assistant", "value": remark}
     model = step.model or ""
     yield completion_of(step, model, step.cost_usd(model))
+    results = [entry for entry in step.entries if isinstance(entry, Returned)]
+    for call in step.tool_calls:
+        if result := next((each for each in results if is_result_of(call, each)), None):
+            results.remove(result)
+            yield from _tool_events(call, result)
+
+
+def _tool_events(call: Called, result: Returned) -> Iterator[dict[str, Any]]:
+    named = {"spanId": new_id(), "toolName": call.name, "args": call.args, "threadId": TOP_THREAD}
+    yield {"type": "toolCallStart", **named}
+    if result.is_error:
+        yield error_event(json_text.as_text(result.content), "toolError") | named
+    else:
+        yield {"type": "toolCall", **named, "output": result.content}
 
 
 def _described(fault: Fault) -> str:
