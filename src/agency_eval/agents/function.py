@@ -51,6 +51,9 @@ class FunctionAgent(Agent, frozen=True, kw_only=True, tag="python"):
     def is_forked(self) -> bool:
         return self.shares != "nothing"
 
+    def is_slow_to_prepare(self) -> bool:
+        return self.shares == "all imports"
+
     def unshared(self) -> "FunctionAgent":
         return msgspec.structs.replace(self, shares="nothing")
 

@@ -50,7 +50,7 @@ class Loaded(msgspec.Struct):
     error: str | None = None
     outage: Outage | None = None
     secrets: set[str] = set()
-    """The keys that are now in the process's environment, wherever the agent got them."""
+    """The keys that the agent has put in its environment, wherever it got them."""
     libraries: list[preloading.Library] = []
     sources: list[str] = []
 
@@ -87,13 +87,15 @@ def load_for_all(loading: Loading) -> None:
 
 def serve(channel: socket.socket) -> NoReturn:
     """Answer the supervisor's messages until it hangs up, and then exit."""
-    process_id = os.getpid()
+    process_id, given = os.getpid(), dict(os.environb)
     channel.set_inheritable(False)
 
     def answer(message: Loaded | TurnEnded) -> None:
         if os.getpid() != process_id:  # The agent forked, and its child returned too.
             os._exit(0)
-        message.secrets = secrets_among(os.environ)
+        # Not those that it was given, among which is a secret that is this trial's alone.
+        added = os.environb.items() - given.items()
+        message.secrets = secrets_among({os.fsdecode(n): os.fsdecode(value) for n, value in added})
         channel.sendall(json_text.encode(message) + b"\n")
 
     try:

@@ -110,6 +110,10 @@ class Agent(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         """Say whether its trials are forks of one Python, whose hash seed they then have."""
         return False
 
+    def is_slow_to_prepare(self) -> bool:
+        """Say whether the user has asked for it to be got ready only once, and so with one seed."""
+        return False
+
     def unshared(self) -> "Agent":
         """Return the agent for a world in which each trial must start a program of its own."""
         return self

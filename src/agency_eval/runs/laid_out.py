@@ -14,7 +14,7 @@ from agency_eval.worlds.laying import Layout
 from agency_eval.worlds.scratch import scratch_folder
 from agency_eval.worlds.version import Isolation
 
-_SHARE_SPENT_LOOKING = 0.02
+_FIRST_LOOK_SECONDS, _SHARE_SPENT_LOOKING = 10, 0.02
 
 
 class LaidOut:
@@ -33,7 +33,7 @@ class LaidOut:
         self._files = InputFiles(source, list(asked.agent_files), plan.world.input_folders, scratch)
         agent_folder = os.path.realpath(plan.agent.folder or os.curdir)
         self._agent_homes = list(dict.fromkeys([agent_folder, os.getcwd(), *roots]))
-        self._next_look = time.monotonic() + 1
+        self._next_look = time.monotonic() + _FIRST_LOOK_SECONDS
 
     def files_of(self, item: Input) -> tuple[str, dict[str, str]]:
         """Return the layer of an input's files, and the project's data that they replace."""

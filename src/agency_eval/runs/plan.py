@@ -94,14 +94,14 @@ def make_plan(asked: Invocation, root: Path, beside: Plan | None) -> Plan:
     if needs_world(asked, agent, inputs):
         project = beside.world.source.project if beside and beside.world else None
         world = plan_world(asked, agent, suite, root.parent, project)
-        files = (*world.source.project.own, *world.source.project.shared)
+        files = world.source.project.files_of_keys
         remember_keys_in(file for file in files if is_secrets_file(os.path.basename(file)))
     revision = world.source.revision if world else None
     if revision:
         asked = replace(asked, revision=revision.commit)  # A branch may move.
     return Plan(
         root=root,
-        config=_config(root.name, asked, agent, inputs, revision),
+        config=_config(root.name, asked, agent, inputs, world),
         asked=asked,
         agent=agent,
         workdir=os.path.realpath(asked.cwd or os.curdir),
@@ -148,7 +148,7 @@ def _fitted_to(inputs: list[Input], agent: Agent, asked: Invocation) -> Agent:
 
 
 def _config(
-    run_id: str, asked: Invocation, agent: Agent, inputs: list[Input], revision: Revision | None
+    run_id: str, asked: Invocation, agent: Agent, inputs: list[Input], world: WorldPlan | None
 ) -> Config:
     stored = _stored(asked)
     label = stored.agent_cmd or agent.label
@@ -164,7 +164,7 @@ def _config(
             "agent": {"entry" if asked.agent else "command": label},
             "invocation": stored.stored_form(),
             "params": stored.params,
-            **commit_of(agent, revision),
+            **commit_of(agent, world.source if world else None),
         },
     )
 

@@ -10,16 +10,18 @@ from agency_eval.core.folders import file_digest
 from agency_eval.records import fields
 from agency_eval.worlds import git
 from agency_eval.worlds.paths import is_within_any
-from agency_eval.worlds.revision import Revision
+from agency_eval.worlds.source import Source
 
 
-def commit_of(agent: Agent, revision: Revision | None) -> dict[str, Any]:
+def commit_of(agent: Agent, source: Source | None) -> dict[str, Any]:
     """Return the agent's commit, whether it has changes beyond that, and its folder there."""
     folder = os.path.realpath(agent.folder or os.curdir)
-    if revision:
+    if source and (revision := source.revision):
         root, state = revision.root, {"commit": revision.commit, "clean": True}
     elif (root := git.repository_of(folder) or "") and (commit := _head(root)):
-        state = {"commit": commit, "clean": git.ask_git(root, "status", "--porcelain") == ""}
+        checkout = source.project.checkouts.get(root) if source else None
+        is_clean = checkout.is_clean() if checkout else git.ask_git(root, "status", "-s") == ""
+        state = {"commit": commit, "clean": is_clean}
     else:
         return {"git": None, "folder": os.path.relpath(folder)}
     return {"git": state, "folder": os.path.relpath(folder, root)}

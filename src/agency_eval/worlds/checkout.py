@@ -2,8 +2,9 @@
 
 import bisect
 import os
+from concurrent.futures import ThreadPoolExecutor
 
-from agency_eval.worlds.git import SUBMODULE, is_repository, list_with_git
+from agency_eval.worlds.git import SUBMODULE, ask_git, is_repository, list_with_git
 
 
 class Checkout:
@@ -21,6 +22,7 @@ class Checkout:
         self.left_out: set[str] = set()
         """The files that a sparse checkout leaves out."""
         self.submodules: list[str] = []
+        self._touched: list[str] = []
         self._read(root)
         self._sorted = sorted(self.tracked)
 
@@ -29,7 +31,34 @@ class Checkout:
         place = bisect.bisect(self._sorted, f"{folder}/")
         return place < len(self._sorted) and self._sorted[place].startswith(f"{folder}/")
 
+    def is_clean(self) -> bool:
+        """Say whether it has only what is committed. It asks about few files, if it can."""
+        if (
+            self.untracked
+            or ask_git(self.root, "diff-index", "--cached", "--quiet", "HEAD") is None
+        ):
+            return False
+        if not (self._touched or self.submodules):
+            return True
+        is_few = len(self._touched) < 100 and not self.submodules
+        paths = [f":(literal){path}" for path in self._touched] if is_few else []
+        return ask_git(self.root, "status", "--porcelain", "-uno", "--", *paths) == ""
+
     def _read(self, root: str) -> None:
+        with ThreadPoolExecutor() as threads:
+            # Not `git status` or `git diff`, which would read each file whose time has changed.
+            touched = threads.submit(
+                list_with_git, root, "diff-files", "--name-only", "--ignore-submodules"
+            )
+            others = threads.submit(
+                list_with_git, root, "ls-files", "--others", "--exclude-standard"
+            )
+            self._read_index(root)
+        self._touched += [f"{root}/{name}" for name in touched.result()]
+        self.tracked |= dict.fromkeys(self._touched)
+        self.untracked.update(f"{root}/{name}" for name in others.result())
+
+    def _read_index(self, root: str) -> None:
         for entry in list_with_git(root, "ls-files", "--stage", "-v"):
             details, _, name = entry.partition("\t")
             path = f"{root}/{name}"
@@ -43,8 +72,3 @@ class Checkout:
                 self.left_out.add(path)
             else:  # It has a conflict, or git has been told to overlook its edits.
                 self.tracked[path] = None
-        # Not `git status` or `git diff`, which would read each file whose time has changed.
-        for name in list_with_git(root, "diff-files", "--name-only", "--ignore-submodules"):
-            self.tracked[f"{root}/{name}"] = None
-        others = list_with_git(root, "ls-files", "--others", "--exclude-standard")
-        self.untracked.update(f"{root}/{name}" for name in others)

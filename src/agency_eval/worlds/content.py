@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from agency_eval.core.limits import MEGABYTE
 from agency_eval.worlds.git import run_git
 
-_MOST_READ, _MOST_BYTES_READ = 3000, 256 * MEGABYTE
+_MOST_READ, _MOST_BYTES_READ = 3000, 64 * MEGABYTE
 
 
 def content_ids(

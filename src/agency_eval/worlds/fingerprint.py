@@ -11,7 +11,6 @@ import msgspec
 from agency_eval.core.folders import CODE_SUFFIXES
 from agency_eval.core.messages import listed
 from agency_eval.core.secrets import is_env_file
-from agency_eval.worlds.content import content_ids
 from agency_eval.worlds.paths import is_within, is_within_any
 from agency_eval.worlds.project import LOG_SUFFIXES
 from agency_eval.worlds.revision import built_code
@@ -73,18 +72,16 @@ def take_fingerprint(
         left_out = set(source.links)
         for root in project.checkouts if has_setup else ():
             left_out |= built_code(project, root, ())
-        shared = {p: status for p, status in project.shared.items() if _may_matter(p)}
-        if left_out:
-            shared = {p: status for p, status in shared.items() if not is_within_any(p, left_out)}
-            ids = {p: id for p, id in ids.items() if not is_within_any(p, source.links)}
-        ids = content_ids(shared) | ids
+        ids = {p: id for p, id in project.shared_ids.items() if _may_matter(p)} | ids
+        if any(is_within_any(path, project.roots) for path in left_out):
+            ids = {p: id for p, id in ids.items() if not is_within_any(p, left_out)}
     ids |= dict.fromkeys(_outputs(source), _OUTPUT)
     for path in agent_files:
         ids |= source.ids_under(path)
     variables = digest_variables(dict(os.environ))
     top = next(f"{root}/" for root in project.roots if is_within(os.getcwd(), root))
     variables["the current folder"] = os.path.relpath(os.getcwd(), top)
-    env_files = (path for path in (*project.own, *project.shared) if _is_env_file(path))
+    env_files = filter(_is_env_file, project.files_of_keys)
     for path, values in read_env_files(env_files).items():
         if path in project.shared:
             name = path.removeprefix(top)
@@ -105,17 +102,18 @@ def _is_env_file(path: str) -> bool:
 
 def _outputs(source: Source) -> list[str]:
     """List the files to which this command's own output may be going, as by `>` or `| tee`."""
-    project, streams = source.project, set()
+    project, inodes, devices = source.project, set(), set()
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
-            streams.add((os.fstat(descriptor).st_dev, os.fstat(descriptor).st_ino))
+            inodes.add(os.fstat(descriptor).st_ino)
+            devices.add(os.fstat(descriptor).st_dev)
     a_minute_ago = time.time() - 60
     return [
         path
         for files in (project.own, project.shared)
         for path, status in files.items()
-        if status.st_mtime > a_minute_ago
-        and (status.st_size == 0 or (status.st_dev, status.st_ino) in streams)
+        if (status.st_size == 0 or (status.st_ino in inodes and status.st_dev in devices))
+        and status.st_mtime > a_minute_ago
         and not (path.endswith(CODE_SUFFIXES) or project.is_tracked(path))
     ]
 

@@ -1,6 +1,7 @@
 """Laying out a version's files when its job starts, so that no later edit reaches a trial."""
 
 import contextlib
+import operator
 import os
 import shutil
 import stat
@@ -17,12 +18,13 @@ from agency_eval.worlds.mounts import OPAQUE, white_out
 from agency_eval.worlds.paths import copy_file, is_real_folder, is_within, is_within_any, lineage
 from agency_eval.worlds.source import Source
 from agency_eval.worlds.version import Isolation, Version
-from agency_eval.worlds.world import signature_of
 
 T = TypeVar("T")
 
 MOST_PINNED, _MOST_BYTES_PINNED = 3000, 100 * MEGABYTE
-"""How many of the newest files a mounted version copies. It reads the others where they are."""
+"""A mounted version copies all its files up to these limits. It reads any others where they are."""
+_PINNED_OF_MORE = 300
+_FACTS = operator.attrgetter("st_mode", "st_size", "st_mtime_ns")
 _SLOW_TO_COPY = 1024 * MEGABYTE
 
 
@@ -63,7 +65,8 @@ class Layout:
         edited = []
         for path, status in self._unpinned.items():
             try:
-                if signature_of(os.lstat(path))[:3] != signature_of(status)[:3]:
+                now = os.lstat(path)
+                if _FACTS(now) != _FACTS(status):
                     edited.append(path)
             except OSError:
                 edited.append(path)
@@ -71,12 +74,13 @@ class Layout:
 
     def _lay_for_mounting(self) -> None:
         project, version = self._source.project, self.version
-        own = self._kept(project.own)
-        pinned = _newest(own)
-        self._unpinned = {path: status for path, status in own.items() if path not in pinned}
+        self._unpinned = dict(self._kept(project.own))
+        pinned = self._newest(self._unpinned)
+        for path in pinned:
+            del self._unpinned[path]
         for folder in (*project.roots, *home_folders()):
             self._make_folder(folder)
-        self._copy([*pinned, *self._of_other_owners(project.own | project.shared)])
+        self._copy([*pinned, *self._of_other_owners()])
         self._restore()
         for root in self._commit(pinned):
             os.setxattr(f"{self._layer}{root}/.git", OPAQUE, b"y")
@@ -96,7 +100,7 @@ class Layout:
             self._make_folder(folder)
         self._copy(list(files))
         self._restore()
-        self._commit(_newest(self._kept(project.own)))
+        self._commit(self._newest(self._kept(project.own)))
 
     def _kept(self, paths: dict[str, T]) -> dict[str, T]:
         """Leave out the paths at which the version doesn't have what is there today."""
@@ -105,17 +109,32 @@ class Layout:
             return paths
         folders = self._source.project.listings
         gone = {folder for folder in folders if is_within_any(folder, others)}
-        return {
-            path: value
-            for path, value in paths.items()
-            if path not in others and path.rpartition("/")[0] not in gone
-        }
+        kept = dict(paths)
+        for path in others.union(*(self._paths_in(folder) for folder in gone)):
+            kept.pop(path, None)
+        return kept
 
-    def _of_other_owners(self, files: dict[str, os.stat_result]) -> list[str]:
+    def _paths_in(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self._source.project.listings[folder]]
+
+    def _newest(self, files: dict[str, os.stat_result]) -> set[str]:
+        """Choose the files that the user is most likely to edit while the job runs."""
+        most = MOST_PINNED if len(files) <= MOST_PINNED else min(MOST_PINNED, _PINNED_OF_MORE)
+        chosen, room = set[str](), _MOST_BYTES_PINNED
+        for path in filter(files.__contains__, self._source.project.newest):
+            if len(chosen) == most:
+                break
+            if files[path].st_size <= room // 10:
+                chosen.add(path)
+                room -= files[path].st_size
+        return chosen
+
+    def _of_other_owners(self) -> list[str]:
         """Pick out what this user may write, but a namespace can't copy up for lack of its ids."""
         ids = os.geteuid(), os.getegid()
         if ids[0] == 0:
             return []
+        files = self._source.project.own | self._source.project.shared
         foreign = {path: each for path, each in files.items() if (each.st_uid, each.st_gid) != ids}
         for folder in self._kept(self._source.project.listings):
             status = os.stat(folder)
@@ -185,15 +204,3 @@ class Layout:
         if 2 * size > shutil.disk_usage(self._layer).free:
             raise InputError(f"{problem}, and the disk has no room for that. {advice}")
         notice(f"This may be slow, as {problem}. {advice}")
-
-
-def _newest(files: dict[str, os.stat_result]) -> set[str]:
-    """Choose the files that the user is most likely to edit while the job runs."""
-    chosen, room = set[str](), _MOST_BYTES_PINNED
-    for path in sorted(files, key=lambda path: files[path].st_mtime_ns, reverse=True):
-        if len(chosen) == MOST_PINNED:
-            break
-        if files[path].st_size <= room // 10:
-            chosen.add(path)
-            room -= files[path].st_size
-    return chosen

@@ -16,6 +16,7 @@ from agency_eval.core.folders import (
     holds_runs,
     is_our_result,
 )
+from agency_eval.core.key_files import is_secrets_file
 from agency_eval.core.limits import MAX_PROJECT_FILES
 from agency_eval.core.secrets import is_env_file
 from agency_eval.worlds.checkout import Checkout
@@ -61,14 +62,36 @@ class Project:
     @functools.cached_property
     def ids(self) -> dict[str, str]:
         """The mode and content of each of `own`, written as git writes them."""
-        ids: dict[str, str] = {}
+        in_index: dict[str, str | None] = {}
         for checkout in self.checkouts.values():
-            ids |= {path: id for path, id in checkout.tracked.items() if id and path in self.own}
-        unknown = {path: status for path, status in self.own.items() if path not in ids}
+            in_index |= checkout.tracked
+        ids = {path: id for path in self.own if (id := in_index.get(path))}
+        unknown = {path: self.own[path] for path in self.own.keys() - ids.keys()}
         for root, checkout in self.checkouts.items():
-            edited = {path: unknown.pop(path) for path in checkout.tracked.keys() & unknown.keys()}
+            edited = {path: unknown.pop(path) for path in unknown.keys() & checkout.tracked.keys()}
             ids |= content_ids(edited, root, reads_all=True)
         return ids | content_ids(unknown, next(iter(self.checkouts), None))
+
+    @functools.cached_property
+    def shared_ids(self) -> dict[str, str]:
+        """The same for each of `shared`."""
+        return content_ids(self.shared)
+
+    @functools.cached_property
+    def newest(self) -> list[str]:
+        """All of `own`, from the one that was last written."""
+        times = {path: status.st_mtime_ns for path, status in self.own.items()}
+        return sorted(times, key=times.__getitem__, reverse=True)
+
+    @functools.cached_property
+    def files_of_keys(self) -> list[str]:
+        """The `.env` files and the like."""
+        return [
+            f"{folder}/{name}"
+            for folder, names in self.listings.items()
+            for name in names
+            if is_secrets_file(name) or (".env" in name and is_env_file(name))
+        ]
 
     def is_tracked(self, path: str) -> bool:
         return any(path in checkout.tracked for checkout in self.checkouts.values())

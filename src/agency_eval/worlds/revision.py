@@ -45,8 +45,8 @@ class Revision:
             return not (is_within_any(path, harness) or is_within_any(path, project.hidden))
 
         today, checkout = project.ids, self._checkout
-        changed = (path for path, id in self.ids.items() if today.get(path) != id)
-        self.restored = sorted(filter(is_versioned, set(changed) - checkout.left_out))
+        changed = {path for path, id in self.ids.items() if today.get(path) != id}
+        self.restored = sorted(filter(is_versioned, changed - checkout.left_out))
         """The files that it has otherwise than today, or that are gone today."""
         self.versioned_today = checkout.tracked.keys() | checkout.untracked
         """All of today's files that git doesn't ignore, even those of the suite."""

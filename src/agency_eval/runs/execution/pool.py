@@ -126,7 +126,8 @@ class _ProcessPool:
         self._end_hosts()
 
     def _host_for(self, number: int) -> Host:
-        seed = host_seed(number if self._agent.is_forked() else 1)
+        has_many_hosts = self._agent.is_forked() and not self._plan.agent.is_slow_to_prepare()
+        seed = host_seed(number if has_many_hosts else 1)
         with self._lock:
             if self._closed:
                 raise UnfinishedError("the run was stopped.")
