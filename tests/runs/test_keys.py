@@ -219,3 +219,11 @@ def test_a_key_in_an_address_that_an_error_quotes_is_removed():
     summary = run("agent.py", suite("a"))
     assert "?api_key=[key removed]" in summary.inputs[0].error_message
     assert b"3141592653" not in all_bytes("runs")
+
+
+def test_a_key_that_only_the_trial_knew_changes_no_check_of_its_run(cli):
+    write("agent.py", DROPS)
+    inputs = suite("a", checks=[{"notContains": "error"}, {"python": "agent.py:is_short"}])
+    done = cli("run", "--agent", "agent.py", "--inputs", inputs, "--run-id", "r")
+    assert "[key removed]" in output()
+    assert "1 passed, 1 failed" in done.stdout

@@ -26,7 +26,7 @@ from agency_eval.core.key_signs import is_secret_name as is_secret_name
 _ENV_FILE = r"\.env(rc|[._-].*)?|.*\.env"
 
 _remembered: set[str] = set()
-_removed_by_sign: set[str] = set()
+_removed: set[str] = set()
 
 
 def is_env_file(name: str) -> bool:
@@ -66,9 +66,14 @@ def known_secrets() -> set[str]:
     return secrets_among(os.environ) | _remembered
 
 
+def note_removed(keys: Iterable[str]) -> None:
+    """Note keys that a trial's process removed, so that checks here can put them back."""
+    _removed.update(keys)
+
+
 def removable_secrets() -> set[str]:
-    """Return every key that this process may have removed from something that it stored."""
-    return known_secrets() | _removed_by_sign
+    """Return every key that may have been removed from what this job stored."""
+    return known_secrets() | _removed
 
 
 def secret_remover(secrets: Iterable[str]) -> Callable[[bytes], bytes]:
@@ -77,7 +82,7 @@ def secret_remover(secrets: Iterable[str]) -> Callable[[bytes], bytes]:
 
     def remove(data: bytes) -> bytes:
         text = _with_marks(data.decode(errors="surrogateescape"), known)
-        return _without_signs(text, IN_ADDRESSES, _removed_by_sign).encode(errors="surrogateescape")
+        return _without_signs(text, IN_ADDRESSES, _removed).encode(errors="surrogateescape")
 
     return remove
 

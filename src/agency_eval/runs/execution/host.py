@@ -19,11 +19,19 @@ from agency_eval.core.errors import AgencyEvalError, InputError
 from agency_eval.core.secrets import (
     known_secrets,
     remember_secrets,
+    removable_secrets,
     secret_remover,
     without_secrets,
 )
 from agency_eval.runs.execution.faults import advice_for, world_fault
-from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, Ready, TrialSpec
+from agency_eval.runs.execution.messages import (
+    AskingUser,
+    Finished,
+    HostSetup,
+    Problem,
+    Ready,
+    TrialSpec,
+)
 from agency_eval.runs.execution.stage import Stage
 from agency_eval.runs.execution.trial import run_trial
 from agency_eval.worlds.launcher import Launcher
@@ -104,7 +112,7 @@ class _Host:
         """Be a slot: run each trial that the pool sends."""
         connection.set_inheritable(False)
         supervisor, world = Supervisor(connection.fileno()), self._service_world
-        lines = connection.makefile("rb")
+        lines, shared_keys = connection.makefile("rb"), set(self._setup.secrets)
         gc.freeze()  # So that a trial's process finds only its own files to close as it exits.
 
         def ask_user(messages: list[dict[str, Any]]) -> UserMessage:
@@ -120,7 +128,9 @@ class _Host:
                 try:
                     world = world or open_world(self._version, str(os.getpid()))
                     stage = Stage(spec, world, supervisor, is_shared=world is self._service_world)
-                    answer = run_trial(spec, self._agent, ask_user, stage)
+                    trial = run_trial(spec, self._agent, ask_user, stage)
+                    answer = Finished(trial, removable_secrets() - shared_keys)
+                    shared_keys |= answer.new_keys
                 except (OSError, AgencyEvalError) as error:
                     stops_run = not isinstance(error, TrialUnfinished)
                     answer = Problem(without_secrets(str(error)), stops_run)

@@ -9,6 +9,7 @@ from agency_eval.agents.kinds import AnyAgent
 from agency_eval.checks.python import Kind
 from agency_eval.gateway.tickets import Ticket
 from agency_eval.runs import layout
+from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input
 from agency_eval.worlds.version import Version
 
@@ -71,6 +72,14 @@ class AskingUser(msgspec.Struct, tag=True):
     """A slot's request for a simulated user's next message."""
 
     messages: list[dict[str, Any]]
+
+
+class Finished(msgspec.Struct, tag=True):
+    """A slot's trial."""
+
+    trial: Trial
+    new_keys: set[str]
+    """Keys that the slot has learnt of since its last trial, which checks may need."""
 
 
 class Problem(msgspec.Struct, tag=True):

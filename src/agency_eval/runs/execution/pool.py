@@ -12,10 +12,10 @@ from agency_eval.agents.protocol import Agent, Surroundings, TrialUnfinished
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.files import write_json
-from agency_eval.core.secrets import known_secrets
+from agency_eval.core.secrets import known_secrets, note_removed
 from agency_eval.runs import layout
 from agency_eval.runs.execution.hosts import Host, exchange
-from agency_eval.runs.execution.messages import AskingUser, HostSetup, Problem, TrialSpec
+from agency_eval.runs.execution.messages import AskingUser, Finished, HostSetup, Problem, TrialSpec
 from agency_eval.runs.execution.seeds import host_seed
 from agency_eval.runs.execution.trial import run_trial
 from agency_eval.runs.trial import Trial, crashed
@@ -24,7 +24,7 @@ from agency_eval.worlds.setting_up import SettingUp
 from agency_eval.worlds.version import Version
 
 _CLEAN_UP_SECONDS = 1
-_FromSlot: Any = Trial | AskingUser | Problem
+_FromSlot: Any = Finished | AskingUser | Problem
 
 
 class Pool(Protocol):
@@ -108,8 +108,9 @@ class _ProcessPool:
                 message = ask_user(answer.messages)
                 continue
             host.give_back(slot)
-            if isinstance(answer, Trial):
-                return answer
+            if isinstance(answer, Finished):
+                note_removed(answer.new_keys)
+                return answer.trial
             raise (UnfinishedError if answer.stops_run else TrialUnfinished)(answer.message)
         if self._closed:
             raise UnfinishedError("the run was stopped.")
