@@ -43,7 +43,7 @@ def main(task, url, side):
     return f"{word}|{ask(url, f'{word}. {question}')}"
 """
 # About half pass, which is where a bias would show most.
-CHECK = {"regex": r"(?i)^ ?[a-r].*\||\| ?[a-e]"}
+CHECK = {"matches": r"(?i)^ ?[a-r].*\||\| ?[a-e]"}
 
 
 def convert(folder, target):
@@ -127,7 +127,7 @@ def sampled(url, share):
 
 
 def pass_rate(answers):
-    passes = [bool(re.search(CHECK["regex"], answer)) for each in answers for answer in each]
+    passes = [bool(re.search(CHECK["matches"], answer)) for each in answers for answer in each]
     return sum(passes) / len(passes)
 
 

@@ -3,16 +3,21 @@
 import collections
 import contextlib
 import csv
+import functools
 import io
 import os
 import random
 import re
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 
 from aiohttp import web
 
 from agency_eval import ScriptedModel, compare
+from benchmarks.comparing import HARM_DRAWS, HARMS, by_benchmark
 from benchmarks.harness import SHARED, Row
+from benchmarks.replaying import is_worse, replay_compare
+from benchmarks.trials import FOLDER, harmed, systems
 from tests.support.files import write, write_lines
 from tests.support.provider import Provider, Say
 from tests.support.server import prefers_good
@@ -20,13 +25,16 @@ from tests.support.server import prefers_good
 STEPS = SHARED / "data/conversations/tau_bench_steps.csv"
 ROUNDS = 5
 CALLING = """
-import http.client, json, os, base64, urllib.parse
+import base64, functools, http.client, json, os, urllib.parse
 
-proxy = urllib.parse.urlsplit(os.environ["HTTP_PROXY"])
-login = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
-connection = http.client.HTTPConnection(proxy.hostname, proxy.port)
+@functools.cache
+def connect():
+    proxy = urllib.parse.urlsplit(os.environ["HTTP_PROXY"])
+    login = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
+    return http.client.HTTPConnection(proxy.hostname, proxy.port), login
 
 def ask(url, text, **more):
+    connection, login = connect()
     body = json.dumps({"model": "gpt-4o", "messages": [{"role": "user", "content": text}], **more})
     headers = {"proxy-authorization": f"Basic {login}"}
     connection.request("POST", f"{url}/v1/chat/completions", body, headers)
@@ -53,11 +61,13 @@ def rows(folder):
         if STEPS.exists():
             found += tool_rows(folder)
     yield from found
+    if FOLDER.exists():
+        yield from gate_rows()
 
 
 def unreached_rows(folder):
     chance = random.Random(0)
-    suite = [{"task": str(n), "goal": "g", "checks": [{"regex": "[0-5]$"}]} for n in range(40)]
+    suite = [{"task": str(n), "goal": "g", "checks": [{"matches": "[0-5]$"}]} for n in range(40)]
     judge, worse = ScriptedModel(prefers_good), 0
     project = write(folder / "unreached/agent.py", CALLING + UNREACHED).parent
     with Provider(lambda _: Say(str(chance.random()))) as provider, contextlib.chdir(project):
@@ -129,3 +139,37 @@ def tool_rows(folder):
         mean = statistics.fmean(shares)
         measured = f"mean {mean:.3f}, from {min(shares):.2f} to {max(shares):.2f}"
         yield Row(name, measured, "the cost of two runs", f"≤ {most}", mean <= most)
+
+
+def replay_shared(system, chance, count, rates):
+    """Return whether a harm is caught, and the paid runs an input, if it reaches a fifth.
+
+    An input that is not reached gives both sides one result, for the price of one run. One that
+    is reached is taken to share nothing.
+    """
+    size, result, chosen = harmed(system, chance, count, rates)
+    others = [index for index in range(size) if index not in chosen]
+    reached = {*chosen, *chance.sample(others, max(0, size // 5 - count))}
+    paid_for = functools.cache(result)
+    analysis, _, _ = replay_compare(size, lambda i, side, n: paid_for(i, side * (i in reached), n))
+    named = {int(found.input_id) for found in analysis.regressions if found.confirmed}
+    is_caught = is_worse(analysis) and (rates != (1, 0) or named >= set(chosen))
+    return is_caught, paid_for.cache_info().currsize / size
+
+
+def gate_figures(system, count, rates):
+    chance = random.Random(f"{system} {count} {rates}")
+    drawn = [replay_shared(system, chance, count, rates) for _ in range(HARM_DRAWS)]
+    return list(map(statistics.fmean, zip(*drawn, strict=True)))
+
+
+def gate_rows():
+    with ProcessPoolExecutor() as pool:
+        for what, (count, rates, least) in HARMS.items():
+            futures = {name: pool.submit(gate_figures, name, count, rates) for name in systems()}
+            found = {name: future.result() for name, future in futures.items()}
+            caught, runs = (by_benchmark({s: x[n] for s, x in found.items()}) for n in (0, 1))
+            measured = "{:.0%}; {:.0%}, at {:.2f}; {:.2f} paid runs".format(*caught, *runs)
+            target = f"{least:.0%}, at 1.7" if count == 1 else f"{least:.0%}"
+            is_met = min(caught) >= least and (count > 1 or max(runs) <= 1.7)
+            yield Row(f"Caught, with a fifth reached: {what}", measured, "", target, is_met)

@@ -247,3 +247,8 @@ def test_a_services_calls_are_its_trials_unless_several_run_at_once(provider):
     assert (transcript().tokens, transcript().is_traced) == (1100, True)
     run(**service, run_id="both", parallel=2)
     assert not transcript("both").is_traced
+
+
+def test_a_request_too_large_for_a_trace_does_not_fail_the_trial(provider):
+    run(agent("def main(task): return ask('x' * 70_000_000)"), suite("hi"), run_id="r")
+    assert (output(), transcript().tokens) == ("It is refunded.", 1100)

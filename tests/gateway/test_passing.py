@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 
 from agency_eval.gateway.hosts import Address, ModelHosts
 from agency_eval.gateway.upstream import Upstream
-from agency_eval.gateway.variables import proxy_variables
+from agency_eval.gateway.variables import ProxyVariables
 from tests.gateway.clients import CHAT, chat, client_of, of_type, opened, said, trusting
 from tests.support.files import wait_until
 from tests.support.provider import KEY, PlayingProxy, Provider, Say, failing
@@ -214,7 +214,7 @@ def test_the_users_authorities_stay_trusted_and_no_key_is_written(authority, pas
     ],
 )
 def test_only_what_may_be_a_models_call_is_led_to_the_gateway(variables, exempt, has_plain):
-    given = proxy_variables("url", ModelHosts([], variables), Upstream(variables))
+    given = ProxyVariables(ModelHosts([], variables), Upstream(variables)).leading_to("url")
     assert (given["NO_PROXY"], "http_proxy" in given) == (exempt, has_plain)
 
 

@@ -2,12 +2,14 @@
 
 import contextlib
 import itertools
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
 
+from agency_eval.gateway.sharing import read_replies
 from agency_eval.gateway.tickets import Sharing
 from tests.gateway.clients import CHAT, chat, client_of, opened, said
 from tests.support.files import wait_until
@@ -126,9 +128,12 @@ def test_stored_replies_serve_the_other_side_and_never_the_same_trial_again(side
     assert ask(side("a retry", others=[stored], own=stored)) == "1"
 
 
-def test_a_reply_that_holds_a_key_is_not_stored(provider, side):
+def test_a_reply_that_holds_a_key_is_shared_but_never_written(provider, side):
     provider.respond = lambda _: Say(KEY)
-    ask(client := side())
-    client.passage.ticket.hand_in()
-    client.passage.store_replies(Path("replies"))
-    assert not Path("replies").exists()
+    ask(first := side())
+    first.passage.ticket.hand_in()
+    first.passage.store_replies(stored := Path("replies"))
+    assert [zlib.decompress(reply.body) for reply in read_replies(stored)] == [b""]
+    assert (ask(side("later", others=[stored])), len(provider.asked)) == (KEY, 1)
+    with opened() as gateway, gateway.passage(sharing=Sharing("resumed", [stored])) as passage:
+        assert (ask(client_of(passage)), len(provider.asked)) == (KEY, 2)

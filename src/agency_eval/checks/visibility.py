@@ -47,8 +47,7 @@ def missing_usage(transcript: Transcript, what: str) -> MissingData:
         return MissingData(problem)
     if transcript.tokens is None:
         return MissingData(
-            f"{problem}; a stream has usage only if it is read to its end, and in OpenAI's chat "
-            "only with stream_options.include_usage"
+            "a reply gave no usage; read each stream to its end, with stream_options.include_usage"
         )
     model = next(call.get("model") for call in calls if call.get("costUsd") is None)
     return MissingData(f"{model} has no known price; pass --price {model}=IN,OUT")
@@ -63,11 +62,8 @@ def remedy_for_no_calls(gateway: GatewayTotals | None) -> str:
     if not gateway or gateway.calls:
         return ""
     if gateway.other_hosts:
-        return f"; if its model is at {listed(gateway.other_hosts)}, name that with --model-host"
-    return (
-        "; none came to the gateway. Name a local model with --model-host, and have the client "
-        "obey HTTPS_PROXY, as Node does from 22.21 and 24"
-    )
+        return f"; pass --model-host if its model is at {listed(gateway.other_hosts)}"
+    return "; it may need --model-host, or Node 24 to obey HTTPS_PROXY"
 
 
 def _is_asked_for_in_words(transcript: Transcript, tool: str) -> bool:

@@ -122,14 +122,17 @@ def write_trust(authority: Authority, folder: Path, variables: Mapping[str, str]
         named.setdefault(name, variables.get("SSL_CERT_FILE", ""))
     named.setdefault("AWS_CA_BUNDLE", variables.get("REQUESTS_CA_BUNDLE", ""))
     trust = {}
+    files: dict[bytes, Path] = {}
     for name in (*_REPLACING, *_ADDING):
         if named.get(name):
             trusted = _certificates_in(named[name])
         else:
             trusted = usual if name in _REPLACING else []
-        path = folder / f"{name.lower()}.pem"
-        path.write_bytes(b"\n".join([*trusted, authority.certificate]))
-        trust[name] = str(path)
+        bundle = b"\n".join([*trusted, authority.certificate])
+        if bundle not in files:
+            files[bundle] = folder / f"authorities-{len(files)}.pem"
+            files[bundle].write_bytes(bundle)
+        trust[name] = str(files[bundle])
     return trust
 
 

@@ -5,10 +5,11 @@ import contextlib
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Coroutine, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Coroutine, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from agency_eval.core.prices import preload
 from agency_eval.gateway.certificates import Authority, write_trust
 from agency_eval.gateway.hosts import ModelHosts
 from agency_eval.gateway.metering import Limits, Meter
@@ -19,7 +20,8 @@ from agency_eval.gateway.sharing import SharedReplies, read_replies, write_repli
 from agency_eval.gateway.tickets import Report, Sharing, Ticket
 from agency_eval.gateway.trials import Job, TrialState, Version
 from agency_eval.gateway.upstream import Upstream
-from agency_eval.gateway.variables import proxy_variables
+from agency_eval.gateway.variables import ProxyVariables
+from agency_eval.worlds.scratch import removed_at_the_end
 
 T = TypeVar("T")
 _BACKLOG = 1024
@@ -53,10 +55,11 @@ class Gateway:
         self,
         variables: Mapping[str, str],
         *,
-        model_hosts: Iterable[str] = (),
+        model_hosts: Sequence[str] = (),
         prices: OwnPrices | None = None,
     ) -> None:
-        self._hosts, self._upstream = ModelHosts(model_hosts, variables), Upstream(variables)
+        hosts, upstream = ModelHosts(model_hosts, variables), Upstream(variables)
+        self._variables = ProxyVariables(hosts, upstream)
         self._job = Job(prices or {})
         self._versions: dict[Hashable, Version] = defaultdict(Version)
         self._services: dict[Hashable, ServiceState] = {}
@@ -65,14 +68,21 @@ class Gateway:
         self._lock = threading.Lock()
         self._is_closed = False
         authority = Authority()
-        self._proxy = Proxy(authority, self._hosts, self._upstream)
-        self._folder = tempfile.TemporaryDirectory(prefix="agency-eval-trust-")
-        self.trust = write_trust(authority, Path(self._folder.name), variables)
+        self._proxy = Proxy(authority, hosts, upstream)
+        # Not in a scratch folder, which trials can't see.
+        folder = Path(tempfile.mkdtemp(prefix="agency-eval-trust-"), "authorities")
+        folder.mkdir()
+        self._stack = contextlib.ExitStack()
+        self._stack.enter_context(removed_at_the_end(str(folder)))
+        self.trust = write_trust(authority, folder, variables)
         """The variables by which a process trusts the gateway. Some libraries read them early."""
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
         self._thread.start()
         self._server = self._call(self._listen())
+        if model_hosts or any(name.endswith("_API_KEY") for name in variables):
+            # The price list takes a while to load, which would count as the first trial's time.
+            threading.Thread(target=preload).start()
         self._port: int = self._server.sockets[0].getsockname()[1]
 
     def admit_service(self, version: Hashable) -> dict[str, str]:
@@ -117,7 +127,7 @@ class Gateway:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self._folder.cleanup()
+        self._stack.close()
 
     @contextlib.contextmanager
     def _shared_replies(self, sharing: Sharing | None) -> Iterator[SharedReplies | None]:
@@ -142,7 +152,7 @@ class Gateway:
 
     def _variables_for(self, client: TrialState) -> dict[str, str]:
         url = f"http://trial:{client.secret}@127.0.0.1:{self._port}"
-        return self.trust | proxy_variables(url, self._hosts, self._upstream)
+        return self.trust | self._variables.leading_to(url)
 
     async def _listen(self) -> asyncio.Server:
         return await asyncio.start_server(self._proxy.serve, "127.0.0.1", 0, backlog=_BACKLOG)

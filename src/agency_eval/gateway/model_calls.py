@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from agency_eval.core import json_text
 from agency_eval.core.messages import one_line
-from agency_eval.core.secrets import without_secrets
+from agency_eval.core.secrets import known_secrets, secret_remover, without_secrets
 from agency_eval.gateway.connections import HungUp, header, while_watching
 from agency_eval.gateway.exchanges import Capture, Exchange
 from agency_eval.gateway.fingerprints import fingerprint
@@ -51,8 +51,11 @@ class ModelCall:
         self._trial.slots.add(self._slot)
         while self._trial.shared and self._may_share and self._trial.job.is_sharing:
             if stored := self._trial.shared.find(self._slot, self._trial.had_before):
-                await self._replay(stored)
-                return
+                if not stored.is_stand_in or stored.id in self._trial.job.withheld:
+                    await self._replay(stored)
+                    return
+                self._trial.stop_sharing("a reply held a key, and so was not stored")
+                break
             first = self._trial.shared.in_flight.get(self._slot)
             if first is None:
                 break
@@ -77,12 +80,12 @@ class ModelCall:
 
     async def _replay(self, stored: StoredReply) -> None:
         self._trial.replies.append(stored)
+        stored = self._trial.job.withheld.get(stored.id, stored)
         try:
             await self._while_the_agent_waits(replay(stored, self._exchange, self._capture))
             if not stored.is_whole:
                 await self._while_the_agent_waits(asyncio.sleep(_SECONDS_TO_HANG_UP_TOO))
-                # A new reply for only the calls that the other side dropped would favour this one.
-                self._trial.job.is_sharing = False
+                self._trial.stop_sharing("one side read on where the other had hung up")
                 self._trial.report.disturbed = "it read on where the other side had hung up"
                 raise HungUp
         finally:
@@ -214,14 +217,23 @@ class ModelCall:
         has_failed = self._slot not in trial.slots or capture.status >= 300 or capture.problem
         if has_failed or not self._may_share or not (reply.is_whole or isinstance(broke, HungUp)):
             return
-        if any(key.encode("latin-1", "replace") in capture.body for key in trial.report.keys):
-            return
         is_kept_there = self._api is openai_responses and self._body.get("store") is not False
         expires = time.time() + _SECONDS_A_RESPONSE_IS_KEPT if is_kept_there else None
-        if stored := stored_reply(self._slot, capture, is_whole=reply.is_whole, expires=expires):
-            trial.replies.append(stored)
-            if trial.shared:
-                trial.shared.add([stored])
+        stored = stored_reply(self._slot, capture, is_whole=reply.is_whole, expires=expires)
+        if stored is None:
+            return
+        if _holds_a_key(reply, capture):
+            trial.job.withheld[stored.id] = stored
+            stored = stored.stand_in()
+        trial.replies.append(stored)
+        if trial.shared:
+            trial.shared.add([stored])
+
+
+def _holds_a_key(reply: ModelReply, capture: Capture) -> bool:
+    """Look in the reply as it is read too, since a stream may split a key between events."""
+    joined = json_text.encode([reply.text, reply.thinking, reply.tool_calls]) + capture.body
+    return secret_remover(known_secrets())(joined) != joined
 
 
 async def refuse(exchange: Exchange, message: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.limits import MAX_LINE_BYTES, MEGABYTE
 from agency_eval.gateway.history import History, Prompt, as_message
 from agency_eval.traces.events import FROM_GATEWAY
 from agency_eval.traces.scope import TOP_THREAD
@@ -16,6 +17,8 @@ from agency_eval.wire.messages import Called, Returned
 
 FAILED_CALL = "promptFailure"
 """The type of the event for a request that got no reply."""
+_MAX_EVENT_BYTES = MAX_LINE_BYTES - MEGABYTE
+_LEFT_OUT = "[too large to record]"
 
 
 class _Requested(msgspec.Struct):
@@ -27,7 +30,7 @@ class _Requested(msgspec.Struct):
 
 class Recorder:
     def __init__(self) -> None:
-        self.events: list[dict[str, Any]] = []
+        self._events: list[dict[str, Any]] = []
         """The data of each event, with its `spanId`."""
         self._history = History()
         self._requested: list[_Requested] = []
@@ -58,6 +61,17 @@ class Recorder:
         for entry in reply.entries:
             if isinstance(entry, Returned):  # The service ran this tool itself.
                 self._add_result(entry, entry.name)
+
+    def finished_events(self) -> list[dict[str, Any]]:
+        """Return the events. One that is too large for a statelog loses its texts."""
+        for event in self._events:
+            if len(json_text.encode(event)) > _MAX_EVENT_BYTES:
+                for key in event.keys() & ("output", "message"):
+                    event[key] = _LEFT_OUT
+                if "messages" in event:
+                    roles = (message["role"] for message in event["messages"])
+                    event["messages"] = [{"role": role, "content": _LEFT_OUT} for role in roles]
+        return self._events
 
     def _add_results(self, prompt: Prompt) -> None:
         # The last results may repeat earlier ones word for word, and so not be new.
@@ -94,5 +108,6 @@ class Recorder:
 
     def _add(self, span_id: str, **data: Any) -> dict[str, Any]:
         event = {"timestamp": datetime.now(UTC), "threadId": TOP_THREAD, "source": FROM_GATEWAY}
-        self.events.append(event := event | data | {"spanId": span_id})
+        event |= data | {"spanId": span_id}
+        self._events.append(event)
         return event

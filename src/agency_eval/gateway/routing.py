@@ -19,8 +19,8 @@ from agency_eval.wire.apis import Api, api_at, reply_events
 
 # A POST to one of these calls no model. Any other that can't be read may be a model's call.
 _NO_MODEL = re.compile(
-    r".*(count[-_]?tokens|input_tokens|/(de)?tokenize|/moderations|/api/show|/traces/ingest)"
-    r"|.*/(files|uploads|vector_stores|conversations|cachedContents|oauth2?)\b.*"
+    r".*(count[-_]?tokens\b.*|input_tokens|/(de)?tokenize|/moderations|/api/show|/traces/ingest)"
+    r"|.*/(files|uploads|vector_stores|cachedContents|oauth2?)\b.*|.*openai.*/conversations\b.*"
     r"|api\.anthropic\.com/api/.*|chatgpt\.com/(?!.*(responses|conversation)).*",
     re.I,
 )
@@ -47,16 +47,17 @@ def _note_request(trial: TrialState, exchange: Exchange) -> None:
 
 
 async def _pass_request(trial: TrialState, exchange: Exchange, endpoint: str) -> None:
+    place = exchange.route.address.host + exchange.path
     response = _A_RESPONSE.fullmatch(exchange.path)
     if exchange.method == "POST" and (found := api_at(exchange.path)):
         await _pass_call(trial, exchange, endpoint, *found)
-    elif exchange.method == "POST" and not _NO_MODEL.fullmatch(endpoint):
+    elif exchange.method == "POST" and not _NO_MODEL.fullmatch(place):
         await _pass_unread(trial, exchange, f"calls to {endpoint} can't be read")
     elif response and response[1] in trial.background:
         await _fetch_background_reply(trial, exchange, response[1])
     else:
         if response and exchange.method == "DELETE":
-            trial.job.is_sharing = False  # The other side may be about to build on it.
+            trial.stop_sharing("the agent deletes responses that the other side may need")
         await exchange.forward()
 
 

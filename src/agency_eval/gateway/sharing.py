@@ -39,6 +39,11 @@ class StoredReply(msgspec.Struct, rename="camel", kw_only=True):
     is_whole: bool
     """False if the agent that asked for it hung up."""
     expires: float | None = None
+    is_stand_in: bool = False
+
+    def stand_in(self) -> "StoredReply":
+        """Return what says that there was this reply, without its content."""
+        return msgspec.structs.replace(self, body=zlib.compress(b""), parts=[], is_stand_in=True)
 
 
 def stored_reply(

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
+from agency_eval.core.messages import notice
 from agency_eval.gateway.hosts import Address
 from agency_eval.gateway.metering import Meter
 from agency_eval.gateway.pricing import OwnPrices
@@ -38,6 +39,8 @@ class Job(msgspec.Struct):
     prices: OwnPrices
     is_sharing: bool = True
     """False once a shared reply has proved unfit for some version."""
+    withheld: dict[str, StoredReply] = {}
+    """The replies that hold a key, by id. Only a stand-in for each may be written to a file."""
 
 
 class TrialState:
@@ -99,12 +102,18 @@ class TrialState:
         self.faults.pop(request, None)
         self.faults.pop(ANY_REQUEST, None)
 
+    def stop_sharing(self, cause: str) -> None:
+        """Share no more in this job. To skip only some replies would favour the second asker."""
+        if self.shared and self.job.is_sharing:
+            self.job.is_sharing = False
+            notice(f"No more replies are shared, since {cause}.")
+
     def note_distrust(self, address: Address) -> None:
         """Leave a host's calls alone from now on, since the agent refused our certificate."""
         self.stop_opening(
             address,
-            f"the agent's client for {address.name} doesn't trust the gateway's certificate; have "
-            "it trust the file in SSL_CERT_FILE, or in NODE_EXTRA_CA_CERTS for Node",
+            f"its client for {address.name} doesn't trust the gateway; have it obey SSL_CERT_FILE "
+            "or NODE_EXTRA_CA_CERTS",
         )
 
     def stop_opening(self, address: Address, cause: str) -> None:
@@ -129,7 +138,7 @@ class TrialState:
                 self.note_fault(ANY_REQUEST, f"a connection to {address.name} was cut short")
         for _ in self.background:
             self.note_unread("the agent never fetched a reply that it asked for in the background")
-        self.report.events = self.recorder.events
+        self.report.events = self.recorder.finished_events()
         self.report.outage = next(reversed(self.faults.values()), None)
         if self.slots:
             requests = "".join(sorted(self.slots)).encode()

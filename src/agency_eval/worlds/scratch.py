@@ -49,23 +49,30 @@ def scratch_folder(outside: Collection[str] = (), within: str | None = None) -> 
                 "no temporary folder can be made outside the project and your home folder. "
                 "Set TMPDIR to one, or run from the agent's own folder."
             )
-        janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR],
-            cwd="/",
-            env={"FOLDER": folder, "PATH": os.defpath},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        with janitor:
-            try:
-                yield folder
-            finally:
-                with contextlib.suppress(OSError):  # Then the janitor tries.
-                    remove_tree(folder)
-                    janitor.kill()
-                    os.rmdir(home)
+        with removed_at_the_end(folder):
+            yield folder
+
+
+@contextlib.contextmanager
+def removed_at_the_end(folder: str) -> Iterator[None]:
+    """Remove a folder, and its parent if that is then empty, however this process ends."""
+    janitor = subprocess.Popen(
+        ["/bin/sh", "-c", _JANITOR],
+        cwd="/",
+        env={"FOLDER": folder, "PATH": os.defpath},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    with janitor:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # Then the janitor tries.
+                remove_tree(folder)
+                janitor.kill()
+                os.rmdir(os.path.dirname(folder))
 
 
 @contextlib.contextmanager
