@@ -10,7 +10,7 @@ from agency_eval.analysis import labelling, people, wording
 from agency_eval.analysis.claims import Claims
 from agency_eval.analysis.findings import Finding, TagFindings
 from agency_eval.analysis.gaps import Doubts, find_doubts
-from agency_eval.analysis.gate import Gate, apply_gate
+from agency_eval.analysis.gate import Gate, apply_gate, rests_on_the_judge
 from agency_eval.analysis.measurements import (
     FINISHED,
     PREFERENCE,
@@ -64,8 +64,11 @@ def analyse(
     else:
         claims, doubts = Claims(inputs, rules, experiment), find_doubts(inputs, rules, experiment)
     lacks_follow_ups = experiment.follows_up and claims.harm.unsettled and not claims.worse
+    decision, gate = _decision(claims, doubts), apply_gate(claims, doubts)
+    if gate and experiment.has_local_judge and rests_on_the_judge(gate, claims):
+        decision.text += f" {wording.ONLY_THE_LOCAL_JUDGE}"
     return Analysis(
-        decision=_decision(claims, doubts),
+        decision=decision,
         measures=list(filter(_says_something, claims.measures)),
         by_tag=[
             replace(tagged, measures=list(filter(_says_something, tagged.measures)))
@@ -73,7 +76,7 @@ def analyse(
         ],
         regressions=_regressions(claims),
         suspects=claims.harm.suspects,
-        gate=apply_gate(claims, doubts),
+        gate=gate,
         is_complete=not (doubts.incomplete or lacks_follow_ups),
         judge_weight=claims.findings.judge_weight,
     )

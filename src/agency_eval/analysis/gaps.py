@@ -50,7 +50,7 @@ def find_doubts(inputs: Sequence[MeasuredInput], rules: Rules, experiment: Exper
             causes.append(blind[item.input_id])
         elif share := _unseen_share(item, needed):
             unseen += share
-            causes.append(_cause_of_missing_trial(item))
+            causes.append(_cause_of_missing_trial(item) or _cause_of_missing_verdict(item))
 
     doubts = Doubts(untested=_why_nothing_was_tested(inputs), about_passing=_own_outages(compared))
     if causes:
@@ -176,6 +176,11 @@ def _crash_of(item: MeasuredInput) -> str:
 def _cause_of_missing_trial(item: MeasuredInput) -> str:
     lost = (t for t in (*item.a, *item.b) if t.status == "missing" and t.outages)
     return next((trial.error or "" for trial in lost), "")
+
+
+def _cause_of_missing_verdict(item: MeasuredInput) -> str:
+    missing = (value for value in item.preferences if isinstance(value, Missing))
+    return next((value.reason for value in missing if value.is_lasting), "")
 
 
 def _cause_of_failure(trial: MeasuredTrial) -> str:

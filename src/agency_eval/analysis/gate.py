@@ -3,8 +3,9 @@
 from agency_eval.analysis import wording
 from agency_eval.analysis.claims import Claims
 from agency_eval.analysis.gaps import Doubts, filled
-from agency_eval.analysis.measurements import SHARES, FailIf, Rules
+from agency_eval.analysis.measurements import FINISHED, PREFERENCE, SHARES, FailIf, Rules
 from agency_eval.analysis.wording import Claim
+from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.json_text import Stored
 
 
@@ -26,6 +27,17 @@ def apply_gate(claims: Claims, doubts: Doubts) -> Gate | None:
     if doubt := _doubt(claims, doubts, has_failed=bool(failures)):
         return Gate(fail_if, False, [doubt], could_not_tell=True)
     return Gate(fail_if, not failures, failures)
+
+
+def rests_on_the_judge(gate: Gate, claims: Claims) -> bool:
+    """Say whether the judge's preference is all that made a gate pass or fail."""
+    if gate.could_not_tell or claims.experiment.labels:
+        return False
+    must_be_better = gate.fail_if == "not-better"
+    if deciding := claims.worse or (claims.better if must_be_better else []):
+        return all(claim.finding and claim.finding.name == PREFERENCE for claim in deciding)
+    measured = {finding.name for finding in claims.measures} - {FINISHED, *RESOURCES}
+    return measured == {PREFERENCE}
 
 
 def _failures(claims: Claims) -> list[str]:

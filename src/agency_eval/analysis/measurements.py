@@ -135,6 +135,8 @@ class Experiment(Stored, kw_only=True):
     """These two count what an early stop skipped."""
     labels: Literal["drawn", "unverified"] | None = None
     """Set if the preference is the people's. "drawn" is a random order of which no row is lost."""
+    has_local_judge: bool = False
+    """Whether the preferences are those of a small model on this machine."""
     did_the_same: bool = False
     """Whether both sides did exactly the same in every pair of trials."""
     differences: list[str] = []

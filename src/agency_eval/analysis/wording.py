@@ -19,6 +19,10 @@ _SHARES = {
     PASSED: "its pass rate",
     FINISHED: "the share that finishes",
 }
+ONLY_THE_LOCAL_JUDGE = (
+    "The gate rests only on the local judge's preference, which is often wrong. Add checks, or use "
+    "a hosted --judge."
+)
 
 
 class Claim(msgspec.Struct):

@@ -8,6 +8,7 @@ from typing import Any, assert_never
 import msgspec
 
 from agency_eval.core.json_text import value_text
+from agency_eval.core.media import Media
 
 
 class Text(msgspec.Struct, frozen=True, tag="text"):
@@ -15,12 +16,12 @@ class Text(msgspec.Struct, frozen=True, tag="text"):
 
 
 class Named(msgspec.Struct, frozen=True, tag="named"):
-    """A part of which only the kind is known, such as "image_url" or "input_audio"."""
+    """A part of which only the kind is known, such as "executableCode"."""
 
     kind: str
 
 
-Part = Text | Named
+Part = Text | Media | Named
 Content = list[Part]
 
 
@@ -30,7 +31,7 @@ def content_of(value: Any) -> Content:
 
 
 def text_of(content: Content) -> str:
-    """Write content as plain text, with a mark for each part that is no text."""
+    """Write content as plain text. A file is a data URL, or else a mark, as any other part is."""
     return "".join(map(_part_text, content))
 
 
@@ -38,6 +39,9 @@ def _part_text(part: Part) -> str:
     match part:
         case Text():
             return part.text
+        case Media():
+            # The space ends the base64, which could otherwise run on into the next part.
+            return part.mark if part.data is None else f"{part.data_url} "
         case Named():
             return f"[{part.kind}]"
         case _:

@@ -12,6 +12,7 @@ from agency_eval.core.secrets import known_secrets
 from agency_eval.core.settings import Show
 from agency_eval.engine.stored_job import StoredJob
 from agency_eval.imports.from_chat import from_chat
+from agency_eval.judges.exhibits import Unseen
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import LabelledPair, LabelRow
 from agency_eval.judges.samples import IDENTICAL, Preference, counted_winner
@@ -69,6 +70,8 @@ class _PairToJudge(msgspec.Struct):
 
     def count(self, answers: list[Any]) -> None:
         self.answer = answers[0] if answers else Preference("tie", 100, 0, IDENTICAL)
+        if isinstance(answers and answers[0], Unseen):
+            self.answer = CallError(f"not seen: {answers[0].why}")
 
     def verdict(self) -> JudgedLabel | None:
         if not isinstance(answer := self.answer, Preference):

@@ -25,6 +25,7 @@ from agency_eval.engine.pairing import (
 from agency_eval.engine.totals import totals_of
 from agency_eval.judges.labels import read_labels
 from agency_eval.judges.samples import Winner, winner_by
+from agency_eval.models.local.model import LocalModel
 from agency_eval.models.protocol import Usage
 from agency_eval.results.verdicts import (
     InputVerdict,
@@ -82,6 +83,9 @@ class Comparison:
         experiment.differences = differences(*self.runs)
 
         measurements = self._with_pairs(stopped_early)
+        experiment.has_local_judge = any(
+            isinstance(judge.session.model, LocalModel) for judge in job.judges
+        )
         analysis = analyse(measurements, self.rules, experiment)
         verdict = SuiteVerdict(
             generated_at=timestamp(),

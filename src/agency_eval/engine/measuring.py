@@ -60,7 +60,6 @@ def measure_trial(
     if (transcript := trial.transcript) is None:
         return measured
     measured.task = transcript.task
-    measured.response, measured.is_truncated = transcript.response, transcript.is_truncated
     subject = Subject(transcript, item, trial.left_files, is_trusted)
     metrics = {
         metric.name: _metric(metric, subject) if measured.status == "ok" else _FAILED
@@ -69,6 +68,7 @@ def measure_trial(
     measured.values = metrics | _resources(transcript)
     load = None if reload is None else lambda: reload().transcript
     measured.shown = shown_of(transcript, show, load)
+    measured.response, measured.is_truncated = measured.shown.response, measured.shown.is_truncated
     return measured
 
 

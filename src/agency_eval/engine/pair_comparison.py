@@ -6,8 +6,8 @@ from agency_eval.core.messages import warn
 from agency_eval.engine.measuring import measure_trial
 from agency_eval.engine.pairing import TrialPair
 from agency_eval.engine.stored_job import StoredJob
+from agency_eval.judges.assignments import marked_assignment
 from agency_eval.judges.judge import Judge
-from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.samples import band
 from agency_eval.results.verdicts import (
     NotCounted,
@@ -38,7 +38,7 @@ class PairComparison(StoredJob[PairVerdict]):
         if a.task != b.task:
             warn("the two records have different inputs, so the judge is shown neither.")
         self._pair = TrialPair(
-            item.id, Assignment(goal, a.task if a.task == b.task else None), a, b
+            item.id, marked_assignment(goal, a.task if a.task == b.task else None), a, b
         )
         self._pair.judge, self._pair.orders = judge, judge.orders()
         self.judges, self.batches = [judge], [[self._pair]]
@@ -48,6 +48,8 @@ class PairComparison(StoredJob[PairVerdict]):
         if isinstance(verdict, NotCounted):
             if verdict.reason == "not reached":
                 raise UnfinishedError(judge.session.stopped)
+            if verdict.reason == "not seen":
+                raise UnfinishedError(f"no verdict, as {verdict.detail}.")
             if verdict.reason != "judge failed":
                 raise UnfinishedError(f"no verdict, as {verdict.detail}. Judge the statelogs.")
             raise UnfinishedError(

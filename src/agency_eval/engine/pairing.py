@@ -15,6 +15,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.messages import counted, first_line, warn
 from agency_eval.engine.measuring import observation_of
 from agency_eval.judges.assignments import assignment_of
+from agency_eval.judges.exhibits import Unseen
 from agency_eval.judges.judge import Judge, Question
 from agency_eval.judges.labels import pair_digest, text_digest
 from agency_eval.judges.prompts import Assignment
@@ -63,6 +64,8 @@ class TrialPair:
         found, self.is_counted = self._known or answers[0], True
         if isinstance(found, CallError):
             self.verdict = NotCounted(self.input_id, "judge failed", str(found))
+        elif isinstance(found, Unseen):
+            self.verdict = NotCounted(self.input_id, "not seen", found.why)
         elif isinstance(found, NotCounted):
             self.verdict = found
         else:
@@ -71,7 +74,7 @@ class TrialPair:
     def preference(self, confidence_threshold: int) -> Measurement:
         """Return 1 if B won, -1 if A did and 0 for a tie, or why there is no verdict."""
         if isinstance(self.verdict, NotCounted):
-            return Missing(str(self.verdict))
+            return Missing(str(self.verdict), is_lasting=self.verdict.reason == "not seen")
         return -SIGN[self.verdict.counted_as(confidence_threshold)]
 
     def measured(self, confidence_threshold: int) -> MeasuredPair:
@@ -98,7 +101,8 @@ class TrialPair:
             causes = (f"{x} failed: {first_line(sides[x].error)}" for x in failed)
             score = 100 * (("B" in failed) - ("A" in failed))
             return Preference(winner_by(score), 100, score, "; ".join(causes))
-        if (are_same := look_the_same(*self.shown)) is None:
+        are_same = look_the_same(*self.shown)
+        if are_same is None and (self.a.is_truncated or self.b.is_truncated):
             detail = "the records hold the same start of each output, and a trace is gone"
             return NotCounted(self.input_id, "output truncated", detail)
         if not are_same:

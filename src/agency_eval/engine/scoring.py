@@ -20,6 +20,7 @@ from agency_eval.engine.measuring import (
 )
 from agency_eval.engine.stored_job import StoredJob
 from agency_eval.judges.assignments import assignment_of
+from agency_eval.judges.exhibits import Unseen
 from agency_eval.judges.judge import Question, Score
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.rubrics import Criterion
@@ -123,6 +124,8 @@ class _ScoredTrial:
         if not answers:
             scored.score = 0
             scored.note = f"the agent failed: {first_line(scored.output.error_message)}"
+        elif isinstance(answers[0], Unseen):
+            scored.note = f"not seen: {answers[0].why}"
         elif failure := next((found for found in answers if isinstance(found, CallError)), None):
             scored.note = f"judge failed: {failure}"
             self._job.failures.append(str(failure))

@@ -7,6 +7,7 @@ import msgspec
 
 from agency_eval.checks.check import CheckResult
 from agency_eval.judges.assignments import assignment_of
+from agency_eval.judges.exhibits import Unseen
 from agency_eval.judges.prompts import Assignment
 from agency_eval.judges.showing import Shown
 from agency_eval.models.protocol import CallError
@@ -34,6 +35,8 @@ class Statement(msgspec.Struct):
     def count(self, answers: list[Any]) -> None:
         if isinstance(found := answers[0], CallError):
             self.result.detail = f"the judge failed: {found}"
+        elif isinstance(found, Unseen):
+            self.result.detail = f"not seen: {found.why}"
         elif found.score > 50:
             self.result.status, self.result.detail = "passed", ""
         else:

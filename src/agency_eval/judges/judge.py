@@ -12,9 +12,11 @@ import msgspec
 from agency_eval.core import json_text
 from agency_eval.core.errors import UnfinishedError
 from agency_eval.core.files import read_text
+from agency_eval.core.media import ByMark, with_marks
 from agency_eval.core.secrets import known_secrets, without_anything_like_a_key
 from agency_eval.core.settings import Settings
 from agency_eval.judges import prompts
+from agency_eval.judges.exhibits import Exhibits, Unseen, require_visible_difference
 from agency_eval.judges.prompts import Assignment, Showing
 from agency_eval.judges.replies import Grade, Parsed, ScaleWatch, Vote, read_reply
 from agency_eval.judges.samples import (
@@ -32,6 +34,7 @@ from agency_eval.models.budget import Budget
 from agency_eval.models.protocol import CallError, Model, Request
 from agency_eval.models.selection import select_model
 from agency_eval.models.session import Call, Session
+from agency_eval.models.sight import CannotSee
 
 # A wrong scale stops a job after this many replies, and is looked for again at its end.
 _REPLIES_TO_SHOW_A_SCALE = 60
@@ -65,6 +68,8 @@ class Question(msgspec.Struct, Generic[Answer]):
     """For replies that hold no reason."""
     is_settled_by: Callable[[Any], bool] | None = None
     """Says whether the first call's reply makes the others needless."""
+    unseen: Unseen | None = None
+    """Set if the judge can't see all that the answer would rest on. There are then no calls."""
 
 
 class Judge:
@@ -105,6 +110,12 @@ class Judge:
     ) -> Question[Preference]:
         """Plan the question of which of two responses is better."""
         one, other = showings([a, b], self.settings.show_budget, self._secrets)
+        question = self._preference(assignment, one, other, orders)
+        return self._with_files(question, assignment, one, other)
+
+    def _preference(
+        self, assignment: Assignment, one: Showing, other: Showing, orders: Sequence[Order]
+    ) -> Question[Preference]:
         assignment = self._without_keys(assignment)
         sides: dict[Order, tuple[Showing, Showing]] = {"BA": (other, one), "AB": (one, other)}
         shown = {
@@ -122,11 +133,35 @@ class Judge:
         ]
         return Question(self, calls, lambda votes: _from_votes(votes, orders))
 
+    def _with_files(
+        self, question: Question[Answer], assignment: Assignment, *sides: Showing
+    ) -> Question[Answer]:
+        """Add to a question the files that its texts have marks for, or else mark it as unseen."""
+        media = assignment.load_media() | sides[0].media
+        texts = _marked_texts(assignment, media)
+        texts += [text for side in sides for text in (side.response, side.log)]
+        try:
+            if len(sides) == 2:
+                require_visible_difference(*sides)
+            files = Exhibits(texts, media, self.session.abilities, self._secrets)
+        except CannotSee as problem:
+            return Question(self, [], question.combine, unseen=Unseen(str(problem)))
+        for call in question.calls:
+            call.request = files.added_to(call.request)
+        if explain := question.explanation:
+
+            def explanation(answer: Answer | None) -> Explanation:
+                request, worded = explain(answer)
+                return Explanation(files.added_to(request), worded)
+
+            question.explanation = explanation
+        return question
+
     def _without_keys(self, assignment: Assignment) -> Assignment:
         """Give a key the mark that it has in a response, so that the two still match."""
         goal, task, expected = (
             text and without_anything_like_a_key(text, self._secrets)
-            for text in (assignment.goal, assignment.task, assignment.expected)
+            for text in (assignment.goal, *_marked_texts(assignment, {}))
         )
         return Assignment(goal or "", task, expected)
 
@@ -161,6 +196,12 @@ class Judge:
     ) -> Question[Score]:
         """Plan the question of how well a response meets a criterion, or else its goal."""
         (showing,) = showings([shown], self.settings.show_budget, self._secrets)
+        question = self._score(assignment, showing, criterion, samples)
+        return self._with_files(question, assignment, showing)
+
+    def _score(
+        self, assignment: Assignment, showing: Showing, criterion: str | None, samples: int
+    ) -> Question[Score]:
         assignment = self._without_keys(assignment)
         prompt = prompts.RatingPrompt(self._instructions, assignment, showing, criterion)
         if not self.session.abilities.choose:
@@ -177,6 +218,9 @@ class Judge:
     def truth(self, assignment: Assignment, shown: Shown, statement: str) -> Question[Score]:
         """Plan the question of whether a statement holds, which it does above a score of 50."""
         (showing,) = showings([shown], self.settings.show_budget, self._secrets, names_absence=True)
+        return self._with_files(self._truth(assignment, showing, statement), assignment, showing)
+
+    def _truth(self, assignment: Assignment, showing: Showing, statement: str) -> Question[Score]:
         assignment = self._without_keys(assignment)
         statement = without_anything_like_a_key(statement, self._secrets)
         prompt = prompts.StatementPrompt(self._instructions, assignment, showing, statement)
@@ -186,8 +230,10 @@ class Judge:
         choice = _choice_call(prompt.for_choice(), prompts.TRUTH_CHOICES)
         return Question(self, [choice], lambda replies: _chance_of_yes(_all_arrived(replies)[0]))
 
-    async def ask(self, question: Question[Answer]) -> Answer:
+    async def ask(self, question: Question[Answer]) -> Answer | Unseen:
         """Send a question's calls. Raises CallError if it fails, and StopError if the job must."""
+        if question.unseen:
+            return question.unseen
         async with self._turn:
             first = question.calls[:1] if question.is_settled_by else question.calls
             replies = await self._send(first)
@@ -228,6 +274,11 @@ class Judge:
                 f"{self.name} can't be relied on: {problem}. Tell it to answer from 0 to 100 in "
                 "--judge-instructions, or use another --judge."
             )
+
+
+def _marked_texts(assignment: Assignment, media: ByMark) -> list[str | None]:
+    """Return the task and the expected answer, with a mark for any file that they still hold."""
+    return [text and with_marks(text, media) for text in (assignment.task, assignment.expected)]
 
 
 def _needs_more(question: Question[Any], replies: list[Any]) -> bool:

@@ -71,9 +71,13 @@ class FileEntry(_Entry, tag="file"):
     path: str
     change: Change
     diff: str | None = None
+    mark: str | None = None
+    """Stands for the file if it is an image, a PDF, a sound or a video."""
 
     def line(self) -> Line:
         heading = f"File {self.change}: {_quoted_if_odd(self.path)}"
+        if self.mark:
+            return (f"{heading} {self.mark}",)
         if self.diff is None:
             return (f"{heading} (content not shown)",)
         # It is indented, so that nothing within it can pass for another entry.

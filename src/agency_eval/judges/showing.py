@@ -11,12 +11,15 @@ from msgspec import UNSET
 from agency_eval.core import json_text
 from agency_eval.core.folders import SCRATCH_PREFIX
 from agency_eval.core.json_text import value_text
+from agency_eval.core.media import ByMark, marks_in, names_unknown_file, with_marks
 from agency_eval.core.messages import notice
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
 from agency_eval.judges.log import CallEntry, FileEntry, LogEntry, NoteEntry, TurnEntry, as_json
 from agency_eval.judges.prompts import Showing
-from agency_eval.judges.shortening import Fitted, Kind, cut, fitted
+from agency_eval.judges.shortening import Fitted, KeptLine, Kind, Line, cut, fitted
+from agency_eval.records.media import changed_media, content_digest
+from agency_eval.records.record import FileChange
 from agency_eval.records.steps import Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
@@ -57,7 +60,9 @@ def shown_of(
 ) -> Shown:
     """Return a handle on what is shown of a transcript. Without `load`, it keeps the transcript."""
     record = transcript.record
-    shown = Shown(transcript.response, is_truncated=transcript.is_truncated)
+    media: ByMark = {}
+    response, is_truncated = transcript.marked_response(media)
+    shown = Shown(response, is_truncated=is_truncated)
     if show == "auto":
         has = {
             TURNS: len(transcript.turns) > 2,
@@ -68,7 +73,7 @@ def shown_of(
         shown.is_traced = transcript.is_traced
         shown.has_tools = CALLS in shown.extras or record.calls_hidden is False
         shown.has_watched_files = record.changed_files is not UNSET
-    if shown.extras or shown.is_truncated:
+    if shown.extras or shown.is_truncated or media:
         shown.load = load or (lambda: transcript)
     return shown
 
@@ -100,6 +105,8 @@ def look_the_same(a: Shown, b: Shown) -> bool | None:
         return False
     if _without_our_paths(a.response) != _without_our_paths(b.response):
         return False
+    if names_unknown_file(a.response) or names_unknown_file(a.log):
+        return None
     if not (a.load or b.load):
         return True
     first, second = _fingerprint(a), _fingerprint(b)
@@ -116,15 +123,23 @@ def showings(
     """
     transcripts = [side.transcript() for side in sides]
     clean = _cleaner(transcripts, secrets)
-    responses = [text and clean(text) for text in _responses(sides, transcripts)]
+    media: ByMark = {}
+    for transcript in filter(None, transcripts):
+        transcript.marked_response(media)
+    responses = [text and clean(with_marks(text, media)) for text in _responses(sides, transcripts)]
     extras = _extras(sides, names_absence)
     if not extras:
-        return [Showing(response) for response in responses]
-    stored_logs = [side.log or "" for side in sides]
-    if LOGS in extras and sum(map(len, stored_logs)) <= show_budget:
-        return list(map(Showing, responses, map(clean, stored_logs)))
-    logs = _fitted_logs(sides, transcripts, extras, show_budget, clean)
-    return list(map(Showing, responses, (kept.text for _, kept in logs)))
+        return [Showing(response, media=media) for response in responses]
+    logs = [with_marks(side.log or "", media) for side in sides]
+    if LOGS in extras and sum(map(len, logs)) <= show_budget:
+        logs = list(map(clean, logs))
+    else:
+        fitted_logs = _fitted_logs(sides, transcripts, extras, show_budget, clean, media)
+        logs = [kept.text for _, kept in fitted_logs]
+    return [
+        Showing(response, log, media, _unshown_files(side, transcript))
+        for response, log, side, transcript in zip(responses, logs, sides, transcripts, strict=True)
+    ]
 
 
 def entries_shown(
@@ -139,7 +154,7 @@ def entries_shown(
         return [[] for _ in sides]
     transcripts = [side.transcript() for side in sides]
     clean = _cleaner(transcripts, secrets)
-    logs = _fitted_logs(sides, transcripts, extras, show_budget, clean)
+    logs = _fitted_logs(sides, transcripts, extras, show_budget, clean, {})
     return [list(_kept_entries(entries, kept, clean)) for entries, kept in logs]
 
 
@@ -164,11 +179,29 @@ def _fitted_logs(
     extras: set[str],
     show_budget: int,
     clean: Callable[[str], str],
+    media: ByMark,
 ) -> list[tuple[list[LogEntry], Fitted]]:
-    """Return each side's whole log, with what the budget keeps of it."""
-    logs = [list(_entries(*side, extras)) for side in zip(sides, transcripts, strict=True)]
+    """Return each side's whole log, with what the budget keeps of it. Files go to `media`."""
+    logs = [list(_entries(*side, extras, media)) for side in zip(sides, transcripts, strict=True)]
     lines = [[entry.line() for entry in log] for log in logs]
-    return list(zip(logs, fitted(lines, show_budget, clean), strict=True))
+    kept_logs = fitted(lines, show_budget, clean)
+    for whole, kept in zip(lines, kept_logs, strict=True):
+        kept_marks = set(marks_in(kept.text))
+        if lost := [mark for mark in marks_in(*_texts(whole)) if mark not in kept_marks]:
+            kept.lines.append(KeptLine(f"Within what was cut: {' '.join(lost)}", None))
+    return list(zip(logs, kept_logs, strict=True))
+
+
+def _texts(lines: Iterable[Line]) -> Iterator[str]:
+    return (piece if isinstance(piece, str) else piece.text for line in lines for piece in line)
+
+
+def _unshown_files(shown: Shown, transcript: Transcript | None) -> frozenset[tuple[str, str]]:
+    """Return the path and digest of each changed file that has no diff."""
+    if not (transcript and FILES in shown.extras):
+        return frozenset()
+    digests = ((file.path, content_digest(file, transcript.workdir)) for file in transcript.changes)
+    return frozenset((path, digest) for path, digest in digests if digest)
 
 
 def _kept_entries(
@@ -186,15 +219,24 @@ def _kept_entries(
             yield entry
 
 
-def _entries(shown: Shown, transcript: Transcript | None, extras: set[str]) -> Iterator[LogEntry]:
-    """Yield one side's whole log. `extras` is what any side has."""
+def _entries(
+    shown: Shown, transcript: Transcript | None, extras: set[str], media: ByMark
+) -> Iterator[LogEntry]:
+    """Yield one side's whole log, and add its files to `media`. `extras` is what any side has."""
     if shown.log is not None:
-        yield from map(NoteEntry, shown.log.split("\n"))
+        yield from map(NoteEntry, with_marks(shown.log, media).split("\n"))
     if transcript and shown.extras:
-        yield from _step_entries(transcript.steps, TURNS in shown.extras, shown.response)
+        yield from _step_entries(transcript.steps, TURNS in shown.extras, shown.response, media)
     yield from map(NoteEntry, _absences(shown, extras))
     if transcript and FILES in shown.extras:
-        yield from (FileEntry(file.path, file.change, file.diff) for file in transcript.changes)
+        yield from (_file_entry(file, transcript.workdir, media) for file in transcript.changes)
+
+
+def _file_entry(file: FileChange, workdir: str | None, media: ByMark) -> FileEntry:
+    if whole := changed_media(file, workdir):
+        media[whole.mark] = whole
+        return FileEntry(file.path, file.change, mark=whole.mark)
+    return FileEntry(file.path, file.change, file.diff and with_marks(file.diff, media))
 
 
 def _absences(shown: Shown, extras: set[str]) -> Iterator[str]:
@@ -208,26 +250,29 @@ def _absences(shown: Shown, extras: set[str]) -> Iterator[str]:
         yield "There were no earlier turns."
 
 
-def _step_entries(steps: list[Step], has_turns: bool, response: str | None) -> list[LogEntry]:
+def _step_entries(
+    steps: list[Step], has_turns: bool, response: str | None, media: ByMark
+) -> list[LogEntry]:
     """List the calls and the turns, but for a last turn that is the final response."""
     entries: list[LogEntry] = []
     for step in steps:
         if isinstance(step, ToolCall):
-            entries.append(_call_entry(step))
+            entries.append(_call_entry(step, media))
         elif has_turns and isinstance(step, Turn) and not step.given:
-            entries.append(TurnEntry("user" if step.role == "user" else "assistant", step.content))
+            text = with_marks(step.content, media)
+            entries.append(TurnEntry("user" if step.role == "user" else "assistant", text))
     if entries and isinstance(entries[-1], TurnEntry) and entries[-1].text == response:
         entries.pop()
     return entries
 
 
-def _call_entry(call: ToolCall) -> CallEntry:
+def _call_entry(call: ToolCall, media: ByMark) -> CallEntry:
     arguments = call.args_preview if call.args is UNSET else call.args
-    entry = CallEntry(call.name, as_json(arguments), call.state)
+    entry = CallEntry(call.name, with_marks(as_json(arguments), media), call.state)
     if call.state == "succeeded":
-        entry.result = as_json(json_text.parsed(call.result))
+        entry.result = with_marks(as_json(json_text.parsed(call.result)), media)
     elif call.state == "failed":
-        entry.result = as_json(call.error)
+        entry.result = with_marks(as_json(call.error), media)
     return entry
 
 
@@ -242,14 +287,16 @@ def _without_our_paths(text: str | None, *trace_ids: str) -> str:
 
 
 def _fingerprint(shown: Shown) -> bytes | None:
-    """Digest all that could be shown, or return None if a part of the response is lost."""
+    """Digest all that could be shown, or return None if a part of it is lost."""
     transcript = shown.transcript()
     whole = _whole_response(transcript) if shown.is_truncated else shown.response or ""
     if transcript is None or whole is None:
         return None
-    lines = (entry.line() for entry in _entries(shown, transcript, set(shown.extras)))
-    texts = (piece if isinstance(piece, str) else piece.text for line in lines for piece in line)
-    joined = _without_our_paths("\n".join([whole, *texts]), transcript.record.trace_id)
+    lines = (entry.line() for entry in _entries(shown, transcript, set(shown.extras), {}))
+    texts = [whole, *_texts(lines), *map(str, sorted(_unshown_files(shown, transcript)))]
+    if any(map(names_unknown_file, texts)):
+        return None
+    joined = _without_our_paths("\n".join(texts), transcript.record.trace_id)
     return hashlib.sha256(joined.encode(errors="backslashreplace")).digest()
 
 
@@ -272,7 +319,7 @@ def _responses(sides: list[Shown], transcripts: list[Transcript | None]) -> list
 
 def _whole_response(transcript: Transcript | None) -> str | None:
     output = transcript.output if transcript else None
-    return None if output is None or output.truncated else value_text(output.value)
+    return None if output is None or output.truncated else with_marks(value_text(output.value), {})
 
 
 def _excerpt(opening: str, text: str, limit: int) -> str:

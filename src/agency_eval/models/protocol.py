@@ -1,11 +1,12 @@
 """What a judge must be able to do, and the ways in which a call can fail."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, Literal, Protocol
 
 import msgspec
 
 from agency_eval.core.errors import UnfinishedError
+from agency_eval.models.sight import Exhibit, Limits
 
 # Thinking counts against the cap, so it is far above the length of a verdict.
 MAX_OUTPUT_TOKENS = 4096
@@ -23,6 +24,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     history: tuple[Message, ...] = ()
     """The turns between `system` and `user`. A judge gets none."""
     user: str
+    exhibits: tuple[Exhibit, ...] = ()
+    """The files whose marks are in `user`. They are of the kinds that the model `sees`."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema of the reply, or None for plain text."""
     opening: str = ""
@@ -92,6 +95,9 @@ class Abilities(msgspec.Struct, frozen=True, kw_only=True):
     max_output_tokens: int = MAX_OUTPUT_TOKENS
     host: str | None = None
     """Where the text goes, which the user is told."""
+    sees: Collection[str] = ()
+    """Which of "image" and "pdf" it takes from a request's `exhibits`."""
+    media_limits: Limits = Limits()
 
 
 def abilities_of(model: Model) -> Abilities:

@@ -23,6 +23,8 @@ class ScriptedModel:
         ScriptedModel([{"explanation": "Both do.", "winner": "tie", "confidence": 80}])
     """
 
+    sees: tuple[str, ...] = ("image", "pdf")
+
     def __init__(
         self,
         script: Callable[[Request], ScriptedReply] | Sequence[ScriptedReply],
@@ -56,6 +58,8 @@ class ScriptedChoiceModel(ScriptedModel):
     Example:
         ScriptedChoiceModel(lambda request, choices: [1 / len(choices)] * len(choices))
     """
+
+    sees = ()
 
     def __init__(
         self,

@@ -137,6 +137,7 @@ class Session:
         del request["max_output_tokens"]  # A whole reply is as good under any cap.
         if not call.request.history:  # As users' caches already have it.
             del request["history"]
+        del request["exhibits"]  # The text has the mark of each, which is its digest.
         variant = call.choices or call.sample
         return cache_key(self.model.name, self.abilities.identity, request, variant)
 
@@ -250,5 +251,7 @@ class Session:
 
 
 def _size(request: Request) -> int:
+    """Return a request's bytes of text, with each file as a text of as many tokens."""
     texts = [*(message["content"] for message in request.messages), str(request.schema or "")]
-    return sum(len(text.encode()) for text in texts)
+    exhibit_tokens = sum(exhibit.tokens for exhibit in request.exhibits)
+    return sum(len(text.encode()) for text in texts) + exhibit_tokens * _BYTES_A_TOKEN

@@ -74,6 +74,8 @@ class FileChange(msgspec.Struct, omit_defaults=True):
     change: Change
     diff: str | None = None
     """The unified diff. None for a file that is binary, very large or holds keys."""
+    digest: str | None = None
+    """The SHA-256 of a file that has no diff, unless it holds keys."""
 
 
 class RecordEvent(TypedDict, total=False):

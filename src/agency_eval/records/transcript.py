@@ -13,6 +13,7 @@ from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath
 from agency_eval.core.json_text import value_text
+from agency_eval.core.media import ByMark, with_marks
 from agency_eval.records import fields
 from agency_eval.records.builder import build_record, record_of_events
 from agency_eval.records.loading import is_statelog, load_record
@@ -31,6 +32,7 @@ from agency_eval.records.steps import (
     read_logged,
     steps_in_record,
 )
+from agency_eval.records.values import capped, max_value_bytes
 from agency_eval.traces.events import UNCAUGHT, Event
 from agency_eval.traces.reader import read_events
 
@@ -45,6 +47,8 @@ class Transcript:
     def __init__(self, record: StatelogEvalRecord, statelog: StrPath | None = None) -> None:
         self.record = record
         self.statelog = statelog
+        self.workdir: str | None = None
+        """Where its run keeps the files that it changed."""
         self._events: list[Event] = []
 
     @property
@@ -57,6 +61,20 @@ class Transcript:
         """The final output as text, capped as in the record. None when there is no output."""
         output = self.record.final_output
         return None if output is None else value_text(output.value)
+
+    def marked_response(self, found: ByMark) -> tuple[str | None, bool]:
+        """Return the response with a mark for each file in it, and whether it is still truncated.
+
+        The files are added to `found`.
+        """
+        output = self.output
+        if (
+            output is None
+            or (marked := with_marks(whole := value_text(output.value), found)) == whole
+        ):
+            return self.response, self.is_truncated
+        kept = capped(StatelogEvalValue(marked), max_value_bytes())
+        return kept.value, bool(kept.truncated or output.truncated)
 
     @property
     def is_truncated(self) -> bool:
@@ -221,6 +239,7 @@ class Transcript:
 class _Changed(Transcript):
     def __init__(self, original: Transcript, change: Callable[[Any], Any]) -> None:
         super().__init__(change(original.record), original.statelog)
+        self.workdir = original.workdir
         self._original, self._change = original, change
 
     @functools.cached_property

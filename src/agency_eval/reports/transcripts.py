@@ -55,9 +55,13 @@ class Source:
         elif path and os.path.isfile(path):
             with contextlib.suppress(InputError):
                 trial = Trial("ok", read_transcript(path))
-        if stored and trial.transcript and trial.transcript.response != stored.response:
+        if stored and trial.transcript and not _has_response(trial.transcript, stored.response):
             return Trial("missing")
         return trial
+
+
+def _has_response(transcript: Transcript, response: str | None) -> bool:
+    return response == transcript.response or response == transcript.marked_response({})[0]
 
 
 def assignment_in(item: Input | None, recorded_task: str | None) -> Assignment:
@@ -71,7 +75,7 @@ def side_of(trial: Trial) -> Side:
     """Say how a trial ended, for a result that doesn't."""
     side = Side(status=trial.status, error_message=trial.error or UNSET)
     if trial.transcript:
-        side.response, side.truncated = trial.transcript.response, trial.transcript.is_truncated
+        side.response, side.truncated = trial.transcript.marked_response({})
     return side
 
 

@@ -26,6 +26,7 @@ Reason = Literal[
     "goal differs",
     "files lost",
     "output truncated",
+    "not seen",
     "judge failed",
     "not reached",
 ]

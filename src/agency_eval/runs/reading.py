@@ -102,6 +102,8 @@ class Run(RunIndex):
         if stored.folder and asked is not None and not fields.member(asked, "cwd"):
             trial.workdir = self._file(stored.folder, layout.workdir(number))
             trial.project_folder = project_folder_of(stored.input)
+            if trial.transcript:
+                trial.transcript.workdir = trial.workdir
         return trial
 
     def _usual_folder(self, stored: StoredInput, number: int) -> str | None:

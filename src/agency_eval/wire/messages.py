@@ -9,6 +9,7 @@ from agency_eval.core import json_text
 from agency_eval.core.content import Content, Named, Text, text_of
 from agency_eval.core.messages import one_line, warn
 from agency_eval.records.fields import member
+from agency_eval.wire.parts import media_in_part
 
 REDACTED = "__REDACTED__"
 _ROLES = {
@@ -132,7 +133,9 @@ def _holds_results(content: Any) -> bool:
 
 
 def _beside_the_content(role: str, message: dict[str, Any]) -> Iterator[Entry]:
-    """Yield the refusal and the calls, which OpenAI's chat has in fields of their own."""
+    """Yield the images, the refusal and the calls that a message has in fields of their own."""
+    for image in _as_list(message.get("images")):
+        yield _named_part(role, "image", {"type": "image", "image": image})
     refusal = message.get("refusal")
     if isinstance(refusal, str) and refusal:
         yield Said(role, [Text(refusal)])
@@ -179,7 +182,7 @@ def _call_part(kind: str, part: dict[str, Any], body: Any) -> Iterator[Entry]:
 def _named_part(role: str, kind: str, part: dict[str, Any]) -> Said:
     if role == "assistant" and "id" in part:  # An item of the Responses API, and so no answer.
         role = "system"
-    return Said(role, [Named(kind)])
+    return Said(role, [media_in_part(part) or Named(kind)])
 
 
 def _kind(part: dict[str, Any]) -> str:

@@ -5,10 +5,13 @@ from typing import Any, ClassVar
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.models.hosted.base import Completion, Ending, HostedModel
+from agency_eval.core.limits import MEGABYTE
+from agency_eval.core.media import Media
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel, messages_with_parts
 from agency_eval.models.hosted.connection import Connection
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import Request
+from agency_eval.models.sight import Limits
 
 _ENDINGS: dict[str | None, Ending] = {
     "max_tokens": "cut off",
@@ -51,6 +54,7 @@ class Anthropic(HostedModel):
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
     cap_option = "max_tokens"
+    media_limits = Limits(encoded_bytes=29 * MEGABYTE)
 
     def connect(self, connection: Connection, key: str) -> SdkTransport:
         import anthropic
@@ -67,7 +71,7 @@ class Anthropic(HostedModel):
         body: dict[str, Any] = {
             "model": self.model,
             "system": request.system,
-            "messages": request.messages[1:],
+            "messages": messages_with_parts(request, _file_part)[1:],
             **self.cap(request),
             **self.options,
         }
@@ -96,3 +100,8 @@ class Anthropic(HostedModel):
             model=reply.model,
             tier=usage.speed,
         )
+
+
+def _file_part(media: Media) -> dict[str, Any]:
+    source = {"type": "base64", "media_type": media.media_type, "data": media.base64}
+    return {"type": "image" if media.kind == "image" else "document", "source": source}

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -11,6 +11,7 @@ import msgspec
 
 from agency_eval.core import json_text, prices
 from agency_eval.core.errors import InputError
+from agency_eval.core.media import Media
 from agency_eval.core.messages import notice, one_line
 from agency_eval.core.secrets import KEY_MARK, without_secrets
 from agency_eval.models.hosted import failures
@@ -26,6 +27,7 @@ from agency_eval.models.protocol import (
     StopError,
     TransientError,
 )
+from agency_eval.models.sight import Limits
 
 _CAP_OPTIONS = (
     "max_completion_tokens",
@@ -65,6 +67,8 @@ class HostedModel(ABC):
     """Certificates to trust, that the provider's own settings name."""
     cap_option: str
     """The service's name for the most tokens that a reply may have."""
+    sees: tuple[str, ...] = ("image", "pdf")
+    media_limits = Limits()
 
     def __init__(self, model: str, options: Mapping[str, Any]) -> None:
         self.name = f"{self.provider}:{model}"
@@ -260,6 +264,19 @@ class HostedModel(ABC):
 
     def _without_keys(self, text: str) -> str:
         return without_secrets(self._without_own_key(text))
+
+
+def messages_with_parts(
+    request: Request, part_of: Callable[[Media], dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Return a request's messages. If it has files, the last is a list of parts."""
+    messages: list[dict[str, Any]] = list(request.messages)
+    if request.exhibits:
+        parts: list[dict[str, Any]] = [{"type": "text", "text": request.user}]
+        for exhibit in request.exhibits:
+            parts += [{"type": "text", "text": exhibit.caption}, part_of(exhibit.media)]
+        messages[-1] = {"role": "user", "content": parts}
+    return messages
 
 
 def _asking_for_plain_json(request: Request) -> Request:

@@ -12,12 +12,15 @@ from agency_eval.models.hosted.anthropic_messages import Anthropic
 from agency_eval.models.hosted.connection import Connection
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import Reply, Request, StopError
+from agency_eval.models.sight import Limits
 
 _REGIONAL_PREMIUM = 1.1  # The price list has Vertex's global prices only.
 
 
 class _CloudClaude(Anthropic):
     signing_library: ClassVar[str]
+
+    media_limits = Limits()  # The clouds take smaller requests than Anthropic does.
 
     def require_extra(self) -> None:
         package = self.signing_library.partition(".")[0]

@@ -10,6 +10,7 @@ from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.connection import Connection
 from agency_eval.models.hosted.transport import PlainTransport
 from agency_eval.models.protocol import Request
+from agency_eval.models.sight import Limits
 
 _ROLES = {"user": "user", "assistant": "model"}
 _REFUSALS = (
@@ -71,6 +72,7 @@ class Gemini(HostedModel):
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
     cap_option = "maxOutputTokens"
+    media_limits = Limits(files=3000, pages=1000, tokens_a_page=1120, tokens_an_image=1120)
 
     def connect(self, connection: Connection, key: str) -> PlainTransport:
         return PlainTransport(connection, {"x-goog-api-key": key})
@@ -80,12 +82,16 @@ class Gemini(HostedModel):
         if request.schema:
             config |= {"responseMimeType": "application/json", "responseJsonSchema": request.schema}
         model = quote(self.model.removeprefix("models/"))
+        contents: list[dict[str, Any]] = [
+            {"role": _ROLES[message["role"]], "parts": [{"text": message["content"]}]}
+            for message in request.messages[1:]
+        ]
+        for exhibit in request.exhibits:
+            file = {"mimeType": exhibit.media.media_type, "data": exhibit.media.base64}
+            contents[-1]["parts"] += [{"text": exhibit.caption}, {"inlineData": file}]
         return self.url_of(f"/v1beta/models/{model}:generateContent"), {
             "systemInstruction": {"parts": [{"text": request.system}]},
-            "contents": [
-                {"role": _ROLES[message["role"]], "parts": [{"text": message["content"]}]}
-                for message in request.messages[1:]
-            ],
+            "contents": contents,
             "generationConfig": config | self.options,
         }
 

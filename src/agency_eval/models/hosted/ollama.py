@@ -12,6 +12,7 @@ from agency_eval.models.hosted.base import Completion, Ending, HostedModel
 from agency_eval.models.hosted.connection import Connection
 from agency_eval.models.hosted.transport import PlainTransport
 from agency_eval.models.protocol import Request
+from agency_eval.models.sight import Exhibit
 
 _ENDINGS: dict[str | None, Ending] = {None: "done", "stop": "done", "length": "cut off"}
 _REQUEST_OPTIONS = ("think", "keep_alive")
@@ -36,6 +37,7 @@ class Ollama(HostedModel):
     url_variable = "OLLAMA_HOST"
     default_url = "http://localhost:11434"
     cap_option = "num_predict"
+    sees = ("image",)
     _context = 8192
 
     @property
@@ -77,12 +79,13 @@ class Ollama(HostedModel):
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
         # It only grows, since Ollama reloads the model at each change.
         size = sum(len(message["content"].encode()) for message in request.messages)
-        while self._context < size // 2 + (request.max_output_tokens or self.max_output_tokens):
+        tokens = size // 2 + sum(exhibit.tokens for exhibit in request.exhibits)
+        while self._context < tokens + (request.max_output_tokens or self.max_output_tokens):
             self._context *= 2
         options = {"num_ctx": self._context, **self.cap(request), **self.options}
         body = {
             "model": self.model,
-            "messages": request.messages,
+            "messages": [*request.messages, *map(_image_message, request.exhibits)],
             "stream": False,
             "truncate": False,
             "shift": False,
@@ -102,3 +105,8 @@ class Ollama(HostedModel):
             input_tokens=reply.prompt_eval_count,
             output_tokens=reply.eval_count,
         )
+
+
+def _image_message(exhibit: Exhibit) -> dict[str, Any]:
+    """Give an image a message of its own, as one message has no place for several captions."""
+    return {"role": "user", "content": exhibit.caption, "images": [exhibit.media.base64]}

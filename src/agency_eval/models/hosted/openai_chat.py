@@ -7,11 +7,14 @@ from typing import Annotated, Any
 import msgspec
 
 from agency_eval.core import json_text
+from agency_eval.core.limits import MEGABYTE
 from agency_eval.models.hosted import failures
-from agency_eval.models.hosted.base import Completion, Ending, HostedModel
+from agency_eval.models.hosted.base import Completion, Ending, HostedModel, messages_with_parts
 from agency_eval.models.hosted.connection import Connection, HttpResponse
 from agency_eval.models.hosted.transport import SdkTransport
 from agency_eval.models.protocol import RejectedError, Request
+from agency_eval.models.sight import Limits
+from agency_eval.wire.parts import chat_part
 
 # Servers have many words for a good end, such as "stop" and "eos", so any other counts as one.
 _ENDINGS: dict[str, Ending] = {
@@ -108,6 +111,7 @@ class OpenAI(HostedModel):
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
     cap_option = "max_completion_tokens"
+    media_limits = Limits(files=500, encoded_bytes=46 * MEGABYTE)
 
     def __init__(self, model: str, options: Mapping[str, Any]) -> None:
         super().__init__(model, options)
@@ -131,7 +135,8 @@ class OpenAI(HostedModel):
         return transport
 
     def write(self, request: Request) -> tuple[str, dict[str, Any]]:
-        body: dict[str, Any] = {"model": self.model, "messages": request.messages}
+        messages = messages_with_parts(request, lambda file: chat_part(file, "document.pdf"))
+        body: dict[str, Any] = {"model": self.model, "messages": messages}
         body |= self.cap(request)
         if request.schema:
             schema = {"name": "reply", "strict": True, "schema": request.schema}
@@ -201,7 +206,7 @@ def _usage_in(stated: object) -> _Usage:
 def _is_read_once(request: Request) -> bool:
     """Say whether a prompt is long enough to be cached, and is no conversation that goes on."""
     size = len(request.system.encode()) + len(request.user.encode())
-    return not request.history and size >= _FEWEST_BYTES_CACHED
+    return not request.history and (size >= _FEWEST_BYTES_CACHED or bool(request.exhibits))
 
 
 class Azure(OpenAI):

@@ -1,5 +1,6 @@
 """What a trial changed in its world, as a run stores it."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -25,7 +26,8 @@ def describe_changes(start: Checkpoint, name_of: Callable[[str], str]) -> list[F
             change = "deleted"
         diff = _diff(old, new) if (old or new) and room > 0 else None
         room -= len(diff or "")
-        found.append(FileChange(name_of(path), change, diff))
+        digest = _digest(new) if new and diff is None else None
+        found.append(FileChange(name_of(path), change, diff, digest))
     return found
 
 
@@ -60,6 +62,17 @@ def _diff(old: str | None, new: str | None) -> str | None:
     if before is None or after is None:
         return None
     return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:])
+
+
+def _digest(path: str) -> str | None:
+    """Digest a file that has no diff, so that two trials can be told apart by it."""
+    if is_env_file(os.path.basename(path)) or os.path.islink(path) or not os.path.isfile(path):
+        return None
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def _lines(path: str | None) -> list[str] | None:
