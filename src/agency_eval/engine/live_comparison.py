@@ -227,10 +227,11 @@ class LiveComparison(Job[SuiteVerdict]):
         return spend
 
     async def _keep_findings_fresh(self) -> None:
-        """Report the inputs that ended too soon after the last findings, if no more end."""
+        """Report what was spent, and inputs that ended too soon after the last findings."""
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_FINDINGS)
-            if self._has_new_results:
+            has_spent = self.versions.budget.spent != self._progress.cost_usd
+            if self._has_new_results or has_spent:
                 self._report()
 
     def _report(self) -> None:

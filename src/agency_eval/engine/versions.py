@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
+from agency_eval.agents.function import FunctionAgent
 from agency_eval.agents.simulated_user import SimulatedUser
 from agency_eval.core.errors import InputError, UnfinishedError
 from agency_eval.core.messages import counted, first_line, listed, notice
@@ -104,7 +105,10 @@ class Versions:
     def reason_to_stop(self, trial: Trial, has_judge: bool) -> str | None:
         """Say why the budget can't be kept after this trial, if it can't."""
         trials = len(self.runners) * self.trials * len(self.inputs)
-        return self.calls.reason_to_stop(trial, trials, has_judge or self._user is not None)
+        # Python's clients obey a proxy, so a function that sent nothing may well have no model.
+        are_functions = all(isinstance(r.plan.agent, FunctionAgent) for r in self.runners)
+        has_other_use = has_judge or self._user is not None or len(self.runners) > 1
+        return self.calls.reason_to_stop(trial, trials, are_functions and has_other_use)
 
     def paid_trials(self) -> Iterator[Trial]:
         """Yield every finished trial but those that were reused."""

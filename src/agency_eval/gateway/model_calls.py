@@ -195,12 +195,14 @@ class ModelCall:
         if status >= 300 or reply.is_pending or self._slot not in self._trial.slots:
             return Spend(cost or 0)
         if not reply.is_whole:  # The provider charges for what it wrote before the agent hung up.
+            if not self._pricing.has_price(reply):
+                meter.refuse_unpriced(one_line(self._request.model, 80))
             return hold.at_least(self._pricing.estimate(self._new_characters, reply.text or ""))
         if reply.usage is None and cost is None:
-            remedy = "; ask for it with stream_options.include_usage" * bool(
-                self._body.get("stream")
-            )
-            meter.refuse_unseen(f"a reply from {self._event['endpoint']} gave no usage{remedy}")
+            cause = f"a reply from {self._event['endpoint']} gave no usage"
+            if self._body.get("stream"):
+                cause += "; ask for it with stream_options.include_usage"
+            meter.refuse_unseen(cause)
         elif cost is None:
             meter.refuse_unpriced(one_line(self._request.model or reply.model or "", 80))
         tokens = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else 0

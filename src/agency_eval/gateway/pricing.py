@@ -38,6 +38,10 @@ class Pricing:
         reply = ModelReply(usage=Usage(input_tokens=tokens_in, output_tokens=tokens_out))
         return Spend(self._cost(reply) or 0, tokens_in + tokens_out)
 
+    def has_price(self, reply: ModelReply) -> bool:
+        one_token = Usage(input_tokens=1, output_tokens=1)
+        return self._cost(ModelReply(model=reply.model, usage=one_token)) is not None
+
     def _cost(self, reply: ModelReply) -> float | None:
         # The reply names the model behind an alias or a deployment.
         models = [model for model in (reply.model, self._model) if model] or [""]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from agency_eval.checks.visibility import remedy_for_no_calls
+from agency_eval.core.messages import notice
 from agency_eval.gateway.hosts import check_model_host
 from agency_eval.gateway.metering import Limits, Meter, Spend
 from agency_eval.gateway.options import GatewayOptions, SharingOptions
@@ -88,8 +89,11 @@ class ModelCalls:
         else:
             self._budget.settle_trial(hold, paid, tokens)
 
-    def reason_to_stop(self, trial: Trial, trials_in_all: int, has_models: bool) -> str | None:
-        """Say why the budget can't go on after this trial. `has_models` if it has other uses."""
+    def reason_to_stop(self, trial: Trial, trials_in_all: int, may_lack_model: bool) -> str | None:
+        """Say why the budget can't go on after this trial.
+
+        With `may_lack_model`, an agent that the gateway saw reach no host is taken to be free.
+        """
         if reason := self.meter.stopped or trial.refusal:
             return reason
         if not self.meter.has_limit or trial.status != "ok":
@@ -104,10 +108,12 @@ class ModelCalls:
             self._unseen_trials = None
             return None
         self._unseen_trials += 1
-        # An agent may answer some inputs without a model, or have none.
-        hosts = trial.gateway.other_hosts if trial.gateway else []
-        may_be_idle = has_models and not hosts and self._limits.max_tokens is None
-        if may_be_idle or self._unseen_trials < min(_UNSEEN_TRIALS_TO_STOP, trials_in_all):
+        # An agent may answer some inputs without a model.
+        if self._unseen_trials < min(_UNSEEN_TRIALS_TO_STOP, trials_in_all):
+            return None
+        if may_lack_model and trial.gateway and not trial.gateway.other_hosts:
+            notice(f"No model call of the agent's was seen, so {flag} counts nothing for it.")
+            self._unseen_trials = None
             return None
         return (
             f"{flag} can't be kept, since no model call of the agent's was seen"
