@@ -4,7 +4,7 @@ EVAL := $(BIN)/agency eval
 DEMO := demo-output
 AGENTS ?= $(CURDIR)/.agents
 
-.PHONY: demo test wheel-test floors-test servers-test agents-test bench bench-sampling bench-local docs
+.PHONY: demo test wheel-test floors-test servers-test agents-test setups-test bench bench-sampling bench-local docs
 
 demo: .venv/installed
 	rm -rf $(DEMO) && mkdir $(DEMO)
@@ -34,6 +34,13 @@ servers-test: .venv/installed-dev .venv-servers/installed
 # Real frameworks and coding agents, against a server on loopback. It needs micromamba.
 agents-test: .venv/installed-dev $(AGENTS)/installed
 	AGENCY_EVAL_AGENTS=$(AGENTS) $(BIN)/pytest -q tests/real_agents
+
+# Every set-up in both ways, with real package managers and coding agents, on loopback alone.
+# As root, each runs as another user too.
+setups-test: .venv/installed-dev $(AGENTS)/installed $(AGENTS)/tools/installed
+	AGENCY_EVAL_ALL_SETUPS=1 AGENCY_EVAL_AGENTS=$(AGENTS) AGENCY_EVAL_TOOLS=$(AGENTS)/tools \
+		unshare --net $$([ $$(id -u) = 0 ] || echo --map-root-user) \
+		sh -c 'ip link set lo up && $(BIN)/pytest -q --numprocesses auto tests/setups'
 
 bench-sampling: .venv/installed-dev $(AGENTS)/llama
 	$(BIN)/python -m pip install --quiet gguf
@@ -76,6 +83,11 @@ $(AGENTS)/installed: tests/real_agents/requirements.txt tests/real_agents/packag
 	PATH=$(AGENTS)/conda/bin:$$PATH npm install --prefix $(AGENTS)/npm --no-audit --no-fund
 	$(BIN)/uv venv --quiet --clear $(AGENTS)/py
 	$(BIN)/uv pip install --quiet --python $(AGENTS)/py --requirement $<
+	touch $@
+
+$(AGENTS)/tools/installed:
+	npm install --prefix $(@D) --no-audit --no-fund pnpm typescript
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(@D)/packages poetry
 	touch $@
 
 $(AGENTS)/llama:

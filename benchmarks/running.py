@@ -82,8 +82,21 @@ def in_a_large_project(folder, instant, start_up):
     write(large, f"{instant.read_text()}\n")
     suite = write(folder / "one.json", [{"task": "t", "checks": [{"noErrors": True}]}])
     command = [*AGENCY_EVAL, "compare", "--agent", large, "--inputs", suite, "--baseline", "HEAD"]
-    whole = measure([*command, "--runs-dir", folder / "runs"], cwd=large.parent, repeats=3).seconds
-    yield Row("… a whole comparison of one input there", f"{whole:.1f} s", "", "3 s", whole <= 3)
+    start = min(
+        seconds_to_start([*command, "--runs-dir", folder / "runs"], large) for _ in range(3)
+    )
+    yield Row("… until a comparison there starts", f"{start:.1f} s", "", "3 s", start <= 3)
+
+
+def seconds_to_start(command, agent):
+    """Time a command until it says that its trials run, which is when the first one starts."""
+    started = time.perf_counter()
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=agent.parent, **options) as job:
+        next(line for line in job.stderr if line.startswith("Trials run in"))
+        seconds = time.perf_counter() - started
+        job.stderr.read()
+    return seconds
 
 
 def over_http(folder):

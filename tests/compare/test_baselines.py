@@ -135,6 +135,10 @@ def test_a_package_that_is_installed_as_a_copy_stops_it(site):
     package("src", "new")
     with pytest.raises(InputError, match=r"core is installed as a copy.*pip install -e"):
         answers(agent_cmd=f"{site.parents[2]}/bin/python agent.py {{task}}")
+    write(tool := site.parents[2] / "bin/bot", "").chmod(0o755)
+    os.symlink(tool, linked_tool := site.parents[3] / f"{site.parents[2].name}-bot")
+    with pytest.raises(InputError, match="core is installed as a copy"):
+        answers(agent_cmd=f"{linked_tool} {{task}}")
 
 
 @pytest.mark.parametrize("reading", ["WORD = %s\nmain = lambda _: WORD", "main = lambda _: %s"])
@@ -288,6 +292,7 @@ def test_equal_sides_measure_the_noise(baseline):
 
 
 def test_a_command_whose_python_names_the_projects_path():
+    require_mounts()
     package("src", "old")
     write("agent.py", f"import sys\nsys.path.append({os.path.abspath('src')!r})\n{IMPORTS}")
     write("run.sh", f"{PYTHON} agent.py")

@@ -241,3 +241,21 @@ def test_a_comparison_with_a_revision_runs_on_a_cluster(steady):
     inputs = suite("a", "b", goal=None, checks=[{"contains": "right"}])
     verdict = compare("agent.py", inputs, baseline="main", cluster=steady.address)
     assert "it broke b, which A passed 4 times of 4" in verdict.decision.text
+
+
+def test_setups_agent_files_and_hidden_tests_work_on_a_cluster(steady):
+    write("AGENTS.md", "old")
+    write("word", "built")
+    write("seed/a", "")
+    write("hidden/test.sh", "grep 'old built seeded' said")
+    write("agent.sh", "echo $(cat AGENTS.md) $(cat $(dirname $0)/made) $(cat seed) | tee said")
+    checks = [{"command": {"run": "git log && sh test.sh", "files": "hidden"}, "critical": True}]
+    inputs = suite("a", goal=None, files="seed", checks=checks, setup={"run": "echo seeded > seed"})
+    commit_all()
+    write("AGENTS.md", "new")
+    options = {"baseline": "main", "setup": "cp word made", "agent_files": "AGENTS.md"}
+    verdict = compare(
+        agent_cmd="sh agent.sh {task}", inputs=inputs, cluster=steady.address, run_id="c", **options
+    )
+    assert record("c-b", "a")["evalOutputs"][0]["value"] == "new built seeded"
+    assert verdict.decision.outcome == "worse"

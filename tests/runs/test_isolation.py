@@ -12,6 +12,7 @@ import pytest
 from agency_eval import check, run
 from tests.support.files import read, write
 from tests.support.runs import PYTHON, all_bytes, commit_all, git, output, outputs, stored, suite
+from tests.support.worlds import require_mounts
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is forked")
 
@@ -113,6 +114,7 @@ def main(task):
     ids=["libraries once", "all once", "none once"],
 )
 def test_what_is_imported_for_each_trial(options, own, libraries, outside, library):
+    require_mounts()
     noting = f"with open({str(outside / 'imports')!r}, 'a') as log: log.write(%r)\n"
     library("heavy", noting % "L")
     write(
@@ -181,7 +183,8 @@ def test_a_command_finds_the_projects_files(command):
     assert output() == "found"
 
 
-def test_files_above_the_current_folder_are_copied_too(monkeypatch):
+def test_files_above_the_project_are_not_changed_either(monkeypatch):
+    require_mounts()
     write("shared/prompt.txt", "original")
     write(
         "app/agent.py",

@@ -13,13 +13,17 @@ from tests.conftest import ROOT
 from tests.setups.conftest import IS_THOROUGH
 
 pytestmark = pytest.mark.skipif(not IS_THOROUGH, reason="these run under `make setups-test`")
-TOOLS = Path(os.environ.get("AGENCY_EVAL_TOOLS", ROOT / ".tools"))
+TOOLS = Path(os.environ.get("AGENCY_EVAL_TOOLS", ROOT / ".agents/tools"))
 
 
 @pytest.fixture(autouse=True)
 def tools(project):
     """No package comes from a registry, so the tools are told to ask none."""
-    for folder in (TOOLS / "node_modules/.bin", TOOLS / "bin"):
+    # Poetry is run by the project's own Python, as another user may be unable to run ours.
+    starting = f"import runpy, sys; sys.path.insert(0, {str(TOOLS / 'packages')!r})"
+    script = f"#!{project.python}\n{starting}\nrunpy.run_module('poetry', run_name='__main__')"
+    project.write({project.folder / "bin/poetry": script})
+    for folder in (TOOLS / "node_modules/.bin", project.folder / "bin"):
         project.env["PATH"] += f"{os.pathsep}{folder}"
     project.env |= {
         "UV_OFFLINE": "1",

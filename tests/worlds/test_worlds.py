@@ -87,16 +87,20 @@ def test_a_rename_of_letter_case_is_two_changes(isolation):
 
 
 def test_a_file_that_the_user_adds_or_edits_meanwhile_reaches_no_trial(isolation):
+    write(".gitignore", "built")
     write("prompts/one", "1")
+    commit_all()
+    write("prompts/built", "0")
 
     def edit(progress):
         if progress.done == 1:
             write("prompts/one", "edited")
+            write("prompts/built", "again")
             write("prompts/two", "2")
 
     agent = "sh -c 'cat prompts/*' {task}"
     run(agent_cmd=agent, inputs=suite(*"abc"), run_id="r", isolation=isolation, on_progress=edit)
-    assert outputs(3) == ["1"] * 3
+    assert outputs(3) == ["01"] * 3
 
 
 def test_an_edit_of_a_file_that_is_read_in_place_stops_the_job(monkeypatch):

@@ -7,6 +7,7 @@ import gc
 import importlib
 import inspect
 import io
+import itertools
 import os
 import socket
 import sys
@@ -130,7 +131,7 @@ def _load(loading: Loading) -> Callable[..., Any]:
     _forget_shadowed(
         Path(loading.folder, loading.target).parent if is_file else Path(loading.folder)
     )
-    modules_before = set(sys.modules)
+    last_before = next(reversed(sys.modules))
     try:
         if is_file:
             module = import_file(Path(loading.folder, loading.target))
@@ -143,7 +144,9 @@ def _load(loading: Loading) -> Callable[..., Any]:
         place = f"{own[-1].filename}, line {own[-1].lineno}" if own else loading.target
         message = f"{place}: the agent can't be imported: {_describe(error)}. Fix that first."
         raise InputError(message) from None
-    _own_functions.update(possible_tools(sys.modules.keys() - modules_before) - {loading.function})
+    # Going through every module's name would make a fork copy each page that holds one.
+    imported = list(itertools.takewhile(lambda name: name != last_before, reversed(sys.modules)))
+    _own_functions.update(possible_tools(imported) - {loading.function})
     return _function_in(module, loading)
 
 

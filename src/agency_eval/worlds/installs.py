@@ -71,7 +71,8 @@ def _installed_from_folders(
     program: str, root: str
 ) -> Iterator[tuple[importlib.metadata.Distribution, str, bool]]:
     """Yield each package that came from a folder, with that folder and whether it is editable."""
-    programs = filter(None, map(shutil.which, ("python", program)))
+    programs = list(filter(None, map(shutil.which, ("python", program))))
+    programs += [os.path.realpath(found) for found in programs]  # As pipx and uv link their tools.
     prefixes = [os.path.dirname(os.path.dirname(found)) for found in programs]
     prefixes += [f"{top}/{name}" for top in (os.getcwd(), root) for name in (".venv", "venv")]
     sites = {folder for folder in sys.path if folder.endswith("-packages")}

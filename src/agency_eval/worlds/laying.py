@@ -12,6 +12,7 @@ from agency_eval.core.limits import MEGABYTE
 from agency_eval.core.messages import notice
 from agency_eval.worlds import git, repositories
 from agency_eval.worlds.covers import plan_covers
+from agency_eval.worlds.databases import SIDE_FILES
 from agency_eval.worlds.fence import can_fence
 from agency_eval.worlds.home import home_folders, rotating_logins
 from agency_eval.worlds.mounts import OPAQUE, white_out
@@ -80,7 +81,7 @@ class Layout:
             del self._unpinned[path]
         for folder in (*project.roots, *home_folders()):
             self._make_folder(folder)
-        self._copy([*pinned, *self._of_other_owners()])
+        self._copy([*pinned, *self._newest(self._ignored()), *self._of_other_owners()])
         self._restore()
         for root in self._commit(pinned):
             os.setxattr(f"{self._layer}{root}/.git", OPAQUE, b"y")
@@ -128,6 +129,13 @@ class Layout:
                 chosen.add(path)
                 room -= files[path].st_size
         return chosen
+
+    def _ignored(self) -> dict[str, os.stat_result]:
+        """Return the ignored files, less any database that is in use and must stay in one piece."""
+        files = self._kept(self._source.project.shared)
+        side_files = [path for path in files if path.endswith((*SIDE_FILES, "-journal"))]
+        in_use = {*side_files, *(path.rpartition("-")[0] for path in side_files)}
+        return {path: status for path, status in files.items() if path not in in_use}
 
     def _of_other_owners(self) -> list[str]:
         """Pick out what this user may write, but a namespace can't copy up for lack of its ids."""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Iterator
 
 import msgspec
@@ -23,6 +24,8 @@ from agency_eval.worlds.paths import (
 from agency_eval.worlds.version import Version
 from agency_eval.worlds.world import World, is_empty
 
+_SECONDS_FOR_EACH_FOLDER = 0.0005
+
 
 class MountedWorld(World):
     """The process that makes one must have called `linux.gain_right_to_mount`."""
@@ -34,6 +37,7 @@ class MountedWorld(World):
         os.mkdir(self._own_layer)
         self._mounts: Mounts | None = None
         self._listed_at = dict.fromkeys(version.listings, 0)
+        self._next_listing = 0.0
         self.project = _Project(self)
 
     @property
@@ -82,7 +86,11 @@ class MountedWorld(World):
             self._mounts = None
 
     def _renew(self) -> None:
-        new_files = list(self._made_by_the_user())
+        new_files, started = [], time.monotonic()
+        if started >= self._next_listing:
+            new_files = list(self._made_by_the_user())
+            # With many folders and instant trials, looking before each would slow them.
+            self._next_listing = started + _SECONDS_FOR_EACH_FOLDER * len(self._listed_at)
         if self._mounts and not new_files and self._is_unwritten():
             return
         bytecode = list(self._lasting_bytecode()) if self._mounts else []

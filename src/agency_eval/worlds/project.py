@@ -79,8 +79,8 @@ class Project:
 
     @functools.cached_property
     def newest(self) -> list[str]:
-        """All of `own`, from the one that was last written."""
-        times = {path: status.st_mtime_ns for path, status in self.own.items()}
+        """All its files, from the one that was last written."""
+        times = {path: status.st_mtime_ns for path, status in (self.own | self.shared).items()}
         return sorted(times, key=times.__getitem__, reverse=True)
 
     @functools.cached_property
