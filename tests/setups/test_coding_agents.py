@@ -72,3 +72,17 @@ def test_claude_code_remembers_no_other_input(project, model):
     assert "3/3 inputs ok" in done.stdout
     seen = {tuple(task for task in tasks if task in asked.text) for asked in model.asked}
     assert seen - {()} == {(task,) for task in tasks}
+
+
+def test_codex_edits_files_inside_its_own_sandbox(project, model):
+    if project.isolation == "copy":
+        pytest.skip("its sandbox mounts, which the fence forbids")
+    edit = Say(tool="exec_command", args={"cmd": "echo mended > code.py"})
+    model.respond = lambda asked: Say("Done.") if asked.has_result else edit
+    checks = [{"command": "grep mended code.py"}]
+    suite = [{"task": "Mend it.", "files": "repo", "checks": checks}]
+    project.commit({"repo/code.py": "", "suite.json": suite})
+    agent = "codex exec -m gpt-5 -s workspace-write {task}"
+    project.agency(f"run --agent-cmd '{agent}' --inputs suite.json --run-id r")
+    checked = project.agency("check r")
+    assert checked.returncode == 0, model.asked[-1].text[-1500:]

@@ -107,21 +107,19 @@ def test_an_edit_of_a_file_that_is_read_in_place_stops_the_job(monkeypatch):
     require_mounts()
     monkeypatch.setattr("agency_eval.worlds.laying.MOST_PINNED", 0)
     write("prompt", "1")
+    inputs = suite(*"abc", **FINISHES)
+    commit_all()
 
-    def edit(progress):
-        if progress.done == 1:
+    def edit(_progress):
+        if Path("runs/c-a/inputs/q0").exists():
             write("prompt", "edited")
 
+    agent = "sh -c 'sleep 0.2; cat prompt' {task}"
     with pytest.raises(UnfinishedError, match="prompt changed while trials ran"):
-        run(
-            agent_cmd="sh -c 'cat prompt' {task}",
-            inputs=suite(*"abc"),
-            run_id="r",
-            on_progress=edit,
-        )
+        compare(agent_cmd=agent, inputs=inputs, baseline="main", run_id="c", on_progress=edit)
     write("prompt", "1")
-    run(run_id="r", resume=True)
-    assert outputs(3) == ["1"] * 3
+    compare(run_id="c", resume=True)
+    assert outputs(3, "c-a") + outputs(3, "c-b") == ["1"] * 6
 
 
 def test_nothing_outside_the_world_is_written(isolation, tmp_path_factory):

@@ -94,9 +94,14 @@ class Versions:
                 keeping_account(today.plan.root, self.budget, self.calls, costs)
             )
             with self._advising_to_resume():
-                yield
-                for runner in self.runners:
-                    await runner.require_unedited()
+                try:
+                    yield
+                finally:
+                    # However the job ends, no version may keep a trial that saw an edit.
+                    looks = (runner.require_unedited() for runner in self.runners)
+                    problems = await asyncio.gather(*looks, return_exceptions=True)
+                for problem in filter(None, problems):
+                    raise problem
 
     async def run_trial(self, version: int, input_id: str, number: int) -> Trial:
         """Start one trial of one version."""
