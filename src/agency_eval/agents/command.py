@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn
 
 from msgspec import UNSET
 
-from agency_eval.agents import environment
+from agency_eval.agents import attachments, environment
 from agency_eval.agents.conversation import scripted_turns
 from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.outages import TRY_AGAIN_EXIT_CODE, Outage
@@ -89,6 +89,10 @@ class CommandAgent(Agent, frozen=True, kw_only=True, tag="command"):
                     )
         return None
 
+    def takes_attachments(self, word: str) -> bool:
+        """Say whether a word of the command is to be repeated for each attachment."""
+        return attachments.NAME in set(PLACEHOLDER.findall(word)) - self.params.keys()
+
     def values(self, turn: NextTurn, trial_id: str) -> dict[str, Any]:
         """Return what each placeholder stands for in this turn."""
         own = {"task": turn.latest, "messages": turn.messages, "conversation": trial_id}
@@ -137,12 +141,15 @@ class _OpenCommand:
         if problem := agent.unfit_argument(turn):
             raise TrialUnfinished(f"a message can't be given to the command: {problem}")
         values = agent.values(turn, self._surroundings.trial_id)
+        paths = attachments.lay_out(turn)
+        if not any(map(agent.takes_attachments, agent.words)):
+            values["task"] = attachments.task_naming(values["task"], paths)
         if agent.stdin:
             text = json_text.value_text(values[agent.stdin])
             self._stdin.write_bytes(text.encode())
         printed_before = supervisor.stdout.size
         try:
-            process = self._launcher.start(lambda: self._run(turn, values))
+            process = self._launcher.start(lambda: self._run(turn, values, paths))
             exit_code = supervisor.wait(process, timeout)
         except TimeoutError:
             raise timed_out(timeout) from None
@@ -159,21 +166,24 @@ class _OpenCommand:
     def close(self) -> None:
         self._supervisor.end_all()
 
-    def _run(self, turn: NextTurn, values: dict[str, Any]) -> NoReturn:
+    def _run(self, turn: NextTurn, values: dict[str, Any], paths: list[str]) -> NoReturn:
         agent = self._agent
         if "-m" in agent.words[1:3]:  # So that `python -m agent` finds its module.
-            paths = (self._world.locate(agent.start_folder), os.environ.get("PYTHONPATH"))
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+            folders = (self._world.locate(agent.start_folder), os.environ.get("PYTHONPATH"))
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         environment.point_at_statelog(turn.statelog)
         if agent.stdin:
             os.dup2(os.open(self._stdin, os.O_RDONLY), 0)
-        become(list(self._words(values)))
+        become(list(self._words(values, paths)))
 
-    def _words(self, values: dict[str, Any]) -> Iterator[str]:
+    def _words(self, values: dict[str, Any], paths: list[str]) -> Iterator[str]:
         """Fill in the command. In an input's own files, its paths into the project are absolute."""
         agent, world = self._agent, self._world
         is_at_home = world.workdir == world.locate(agent.start_folder)
         for index, word in enumerate(agent.words):
+            if agent.takes_attachments(word):
+                yield from (filled(word, values | {attachments.NAME: each}) for each in paths)
+                continue
             option, path = word.split("=", 1) if re.match(r"--?[\w-]+=", word) else ("", word)
             path = filled(path, agent.params)
             own = world.locate(os.path.join(agent.start_folder, path))

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from agency_eval.agents.attachments import with_parts
 from agency_eval.agents.protocol import NextTurn, TrialUnfinished
 from agency_eval.core import json_text
 from agency_eval.records import fields
@@ -39,7 +40,7 @@ class Conversation:
             self._script.insert(0, self.history.pop()["content"])
         elif not self.history and item.task is not None:
             self._script.insert(0, item.task)
-        self.messages = list(self.history)
+        self.messages = list(map(self._with_files, self.history))
         self._turns = 0
         self._is_over = False
 
@@ -57,14 +58,21 @@ class Conversation:
             self._is_over = message.is_last
             is_object = isinstance(message.text, dict)
             content = json_text.as_text(message.text) if is_object else message.text
+            content = with_parts(content, self._item.attachments, is_first=self._turns == 1)
             self.messages.append({"role": "user", "content": content})
         return message
+
+    def _with_files(self, message: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(content := message.get("content"), list):
+            return message
+        return message | {"content": with_parts(content, self._item.attachments, is_first=False)}
 
     def turn(self, message: UserMessage, statelog: str) -> NextTurn:
         """Gather what the agent is given for the latest message."""
         has_parts = isinstance(message.text, list)
-        latest = fields.message_text(message.text) if has_parts else message.text
-        return NextTurn(latest, self.messages, self._item.is_conversation, statelog)
+        latest = fields.message_text(self.messages[-1]["content"]) if has_parts else message.text
+        names = {each.digest: each.name for each in self._item.attachments}
+        return NextTurn(latest, self.messages, self._item.is_conversation, statelog, names)
 
     def add_reply(self, reply: Any) -> None:
         self.messages.append({"role": "assistant", "content": json_text.as_text(reply)})

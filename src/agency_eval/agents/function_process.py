@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from agency_eval.agents import environment, preloading, results
+from agency_eval.agents import attachments, environment, preloading, results
 from agency_eval.agents.outages import Outage, outage_in
 from agency_eval.agents.protocol import NextTurn
 from agency_eval.agents.unmarked import possible_tools
@@ -157,7 +157,8 @@ def _function_in(module: Any, loading: Loading) -> Callable[..., Any]:
         )
         with contextlib.suppress(ValueError):  # Some built-in callables have no signature.
             for names in loading.input_params if loading.is_probe else ():
-                inspect.signature(function).bind("task", **dict.fromkeys(names) | loading.params)
+                keywords = [*names, attachments.NAME] if _takes_attachments(function) else names
+                inspect.signature(function).bind("task", **dict.fromkeys(keywords) | loading.params)
     except AttributeError:
         defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
         hint = nearest_hint(loading.function, defined) if defined else "Define it."
@@ -188,8 +189,8 @@ def _take_turn(
     try:
         environment.point_at_statelog(turn.statelog)
         writer = scope.record_process_into(turn.statelog)
-        given = turn.messages if turn.is_conversation else turn.latest
-        result = caller.finish(function(given, **loading.params))
+        given, keywords = _arguments(function, turn)
+        result = caller.finish(function(given, **keywords | loading.params))
         if result is not None and not writer.has_output:
             recording.eval_output(result)
     except BaseException as error:
@@ -200,6 +201,22 @@ def _take_turn(
     ended.has_marked_tools = bool(scope.marked_tools)
     ended.unmarked_functions = sorted(_own_functions - scope.marked_tools)
     return ended
+
+
+def _arguments(function: Callable[..., Any], turn: NextTurn) -> tuple[Any, dict[str, Any]]:
+    """Return what the function is given, and the keyword for the turn's files if it has one."""
+    paths = attachments.lay_out(turn)
+    given = turn.messages if turn.is_conversation else turn.latest
+    if _takes_attachments(function):
+        return given, {attachments.NAME: list(map(Path, paths))}
+    return given if turn.is_conversation else attachments.task_naming(given, paths), {}
+
+
+def _takes_attachments(function: Callable[..., Any]) -> bool:
+    try:
+        return attachments.NAME in list(inspect.signature(function).parameters)[1:]
+    except ValueError:  # Some built-in callables have no signature.
+        return False
 
 
 def _describe(error: BaseException) -> str:

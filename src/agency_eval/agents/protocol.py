@@ -55,6 +55,8 @@ class NextTurn(msgspec.Struct):
     is_conversation: bool
     statelog: str
     """Where the agent may record what it does in this turn."""
+    file_names: dict[str, str] = {}
+    """The name of each of the input's attachments, by its digest."""
 
 
 class Response(msgspec.Struct):

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 from urllib.parse import urljoin, urlsplit
 
+from agency_eval.agents.conversation import scripted_turns
 from agency_eval.agents.options import AgentOptions
 from agency_eval.agents.outages import Outage, is_outage_status
 from agency_eval.agents.protocol import (
@@ -39,6 +40,7 @@ from agency_eval.core.secrets import (
     without_secrets,
 )
 from agency_eval.suites.inputs import Input
+from agency_eval.wire.parts import files_in
 from agency_eval.wire.servers import a2a, adk
 from agency_eval.wire.servers.exchange import Asked
 from agency_eval.wire.servers.protocols import REQUEST_WRITERS
@@ -64,6 +66,13 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
     """Their values may name variables, which are filled in where the trial runs."""
 
     def check_input(self, item: Input) -> None:
+        placeholders = set(PLACEHOLDER.findall(json_text.as_text(self.body)))
+        drops_files = self.body is not None and not placeholders & {"messages", "attachments"}
+        if drops_files and any(files_in(t.messages[-1]["content"]) for t in scripted_turns(item)):
+            raise InputError(
+                f"the input {item.id} has a file, which --agent-body has no place for. "
+                "Add {attachments} or {messages} to it."
+            )
         has_history = isinstance(item.task, list) and len(item.task) > 1
         if has_history and self.protocol in _KEEP_THEIR_OWN_HISTORY:
             raise InputError(
@@ -110,7 +119,8 @@ class UrlAgent(Agent, frozen=True, kw_only=True, tag="url"):
         if self.body is None:
             return REQUEST_WRITERS[self.protocol](asked)
         own = {"task": task, "messages": asked.messages, "conversation": asked.conversation}
-        return _filled_json(self.body, self.params | own)
+        urls = [media.data_url for media in asked.files]
+        return _filled_json(self.body, {"attachments": urls} | self.params | own)
 
 
 def url_agent(options: AgentOptions) -> UrlAgent:
@@ -177,7 +187,7 @@ def _template(text: str, params: Mapping[str, Any]) -> Any:
     require_used(params, text, "--agent-body")
 
     def quoted(found: re.Match[str]) -> str:
-        if found[1] not in (None, "task", "messages", "conversation", *params):
+        if found[1] not in (None, "task", "messages", "conversation", "attachments", *params):
             raise InputError(f"--agent-body has {found[0]}. Give it by --param {found[1]}=VALUE.")
         return f'"{found[0]}"' if found[1] else found[0]
 

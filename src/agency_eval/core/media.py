@@ -27,7 +27,7 @@ _DIGITS = r"[A-Za-z0-9+/_-]"
 _LINES = rf"(?:(?:{_DIGITS}{{76}}|{_DIGITS}{{64}})(?:\r?\n|(?:\\+r)?\\+n))*+"
 _BASE64 = re.compile(
     r"(?:data:(?P<type>[\w.+-]{1,40}/[\w.+-]{1,100})(?:;[\w.=+-]{1,100}){0,4};base64,"
-    rf"(?={_DIGITS}{{16}})|(?:(?<=\\n)|(?<![A-Za-z0-9+/_\\-]))(?={_DIGITS}{{48}}))"
+    rf"(?={_DIGITS})|(?:(?<=\\n)|(?<![A-Za-z0-9+/_\\-]))(?={_DIGITS}{{48}}))"
     rf"(?P<digits>{_LINES}{_DIGITS}*+={{0,2}})(?P<cut>…)?"
 )
 _LINE_BREAK = re.compile(r"\s|\\+[rn]")
@@ -56,6 +56,13 @@ class Media(msgspec.Struct, frozen=True, tag="media"):
     def mark(self) -> str:
         """What stands for it in a text."""
         return f"[{self.kind} {self.digest[:12] or _NOT_HELD}]"
+
+    @property
+    def plain_name(self) -> str:
+        """A name for it where it has none, such as "image.png"."""
+        import mimetypes
+
+        return self.kind + (mimetypes.guess_extension(self.media_type) or "")
 
     @property
     def base64(self) -> str:

@@ -6,16 +6,32 @@ from msgspec import UNSET
 
 from agency_eval.core.json_text import value_text
 from agency_eval.core.media import ByMark, with_marks
+from agency_eval.judges.log import as_json
 from agency_eval.judges.prompts import Assignment
 from agency_eval.suites.inputs import Input
 from agency_eval.wire.parts import media_in_part
+
+_INTRODUCTIONS = {"task": "Attached:", "files": "Among the agent's files:"}
 
 
 def assignment_of(item: Input, goal: str, recorded_task: str | None = None) -> Assignment:
     """Gather what the judge is told of an input. An import may have only a recorded task."""
     task = recorded_task if item.script is None else _opening(item)
     expected = None if item.expected is UNSET else value_text(item.expected)
-    return marked_assignment(goal, task, expected)
+    assignment = marked_assignment(goal, task, expected)
+    if not item.attachments:
+        return assignment
+    lines = [
+        f"{_INTRODUCTIONS[each.place]} {as_json(each.name)} {each.mark}"
+        for each in item.attachments
+        if each.place in _INTRODUCTIONS
+    ]
+    return Assignment(
+        goal,
+        "\n".join([assignment.task or "", *lines]),
+        assignment.expected,
+        lambda: assignment.load_media() | {each.mark: each.read() for each in item.attachments},
+    )
 
 
 def marked_assignment(goal: str, task: str | None, expected: str | None = None) -> Assignment:

@@ -29,6 +29,7 @@ LOGS = "the logs in the file"
 _SHARED_CONTEXT = 1000
 _FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
 _PROJECT_COPY = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+(/[\w-]+){{1,2}}/project")
+_ATTACHMENTS = re.compile(rf"{_FOLDER}{SCRATCH_PREFIX}\w+(/[\w-]+){{0,2}}/logs/attachments/\w+/")
 _OWN_FOLDER = re.compile(
     rf"{_FOLDER}({SCRATCH_PREFIX}\w+(/[\w-]+){{0,2}}/input/files"
     r"|/inputs/[\w.-]+/(trials/\d+/)?workdir)"
@@ -280,7 +281,7 @@ def _without_our_paths(text: str | None, *trace_ids: str) -> str:
     """Remove what differs between trials only because of where and when we ran them."""
     text = text or ""
     if SCRATCH_PREFIX in text or "/workdir" in text:
-        text = _OWN_FOLDER.sub(".", _PROJECT_COPY.sub("", text))
+        text = _OWN_FOLDER.sub(".", _PROJECT_COPY.sub("", _ATTACHMENTS.sub("", text)))
     for trace_id in trace_ids:
         text = text.replace(trace_id, "[id]") if len(trace_id) >= 12 else text
     return text

@@ -6,6 +6,7 @@ The paths that a run stores are never followed, and nor is a link that leads out
 import os
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -20,6 +21,7 @@ from agency_eval.core.messages import warn
 from agency_eval.records import fields
 from agency_eval.runs import layout
 from agency_eval.runs.trial import TrialKey
+from agency_eval.suites.attachments import kept_in
 from agency_eval.suites.inputs import Input, current_id
 
 T = TypeVar("T")
@@ -141,6 +143,7 @@ class RunIndex:
         for input_id in dict.fromkeys((*planned, *(row.input_id for row in rows), *found)):
             stored = found.get(input_id) or StoredInput(Input(id=input_id), None)
             stored.trials = {number: IndexEntry() for number in numbers}
+            stored.input.attachments = kept_in(stored.input.attachments, Path(self.path))
             self.inputs[input_id] = stored
 
     def _update_ids(self) -> None:

@@ -63,5 +63,4 @@ def _with_stored_options(asked: Invocation, before: Invocation) -> Invocation:
 
 
 def _suite_digest(config: Config) -> str:
-    # Where the files are may change; what they hold may not.
-    return digest([msgspec.structs.replace(item, files=None) for item in config.inputs])
+    return digest([item.without_paths() for item in config.inputs])

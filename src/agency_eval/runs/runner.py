@@ -35,6 +35,7 @@ from agency_eval.runs.reading import Run
 from agency_eval.runs.reusing import copy_trials
 from agency_eval.runs.trial import Trial, TrialKey
 from agency_eval.runs.writing import clear_trial, staged_run, write_summary
+from agency_eval.suites import attachments
 from agency_eval.suites.inputs import FolderNames, Input
 from agency_eval.worlds.isolation import describe_isolation
 from agency_eval.worlds.scratch import locked
@@ -113,6 +114,8 @@ class Runner:
             with staged_run(plan.root, ignore_in_git=True) as staging:
                 config.reused = copy_trials(reuse, plan, staging) if reuse else []
                 write_json(staging / layout.CONFIG, config)
+                for item in config.inputs:
+                    attachments.store(item.attachments, staging)
                 if plan.world:
                     write_json(staging / layout.FINGERPRINT, plan.world.fingerprint, compact=True)
             self._lock(stack)

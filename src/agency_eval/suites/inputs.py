@@ -14,6 +14,7 @@ from msgspec import UNSET, Meta
 from agency_eval.checks.applying import are_only_on_actions
 from agency_eval.checks.check import Check, Metric
 from agency_eval.core import json_text
+from agency_eval.suites.attachments import Attachment
 
 _PORTABLE = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))(?!\.)[\w.-]{1,100}(?<!\.)", re.I | re.A
@@ -41,6 +42,7 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     task: Any = None
     goal: str | None = None
     expected: Any = UNSET
+    attachments: list[Attachment] = []
     files: Any = None
     files_digest: str | None = None
     timeout_sec: Annotated[float, Meta(gt=0)] | None = None
@@ -64,12 +66,21 @@ class Input(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
     @property
     def script(self) -> Any:
         """All that the input settles of what the agent is told: its task, turns and user."""
-        return None if self.is_open_ended else script_of(self.task, self.turns, self.user)
+        if self.is_open_ended:
+            return None
+        script = script_of(self.task, self.turns, self.user)
+        attached = [each.digest for each in self.attachments if each.place == "task"]
+        return [script, attached] if attached else script
 
     @property
     def conditions(self) -> list[Any]:
         """What else shapes a trial, though the agent is not told it: its parameters and set-up."""
         return [self.params, [step.run for step in self.setup]] if self.params or self.setup else []
+
+    def without_paths(self) -> "Input":
+        """Return it without where its files are, which may change while what they hold does not."""
+        attachments = [msgspec.structs.replace(each, path="") for each in self.attachments]
+        return msgspec.structs.replace(self, files=None, attachments=attachments)
 
     @property
     def needs_response(self) -> bool:

@@ -16,6 +16,7 @@ from agency_eval.core.errors import InputError
 from agency_eval.core.files import StrPath, is_inside
 from agency_eval.core.folders import folder_digest, holds_runs
 from agency_eval.core.limits import MAX_SUITE_INPUTS
+from agency_eval.suites.attachments import AttachmentFinder
 from agency_eval.suites.forms import Entry, read_entries
 from agency_eval.suites.inputs import DerivedIds, Input, ShellStep, UserRole
 from agency_eval.suites.replaying import inputs_of_run
@@ -38,6 +39,9 @@ class SuiteInput(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     user: UserRole | None = None
     goal: Annotated[str | None, Meta(description="What a good response does.")] = None
     expected: Annotated[Any, Meta(description="A reference answer.")] = UNSET
+    attachments: Annotated[
+        list[str] | str | None, Meta(description="Images and PDFs that go with the task.")
+    ] = None
     files: Annotated[str | None, Meta(description="A folder to copy into the workdir.")] = None
     timeout_sec: Annotated[float, Meta(gt=0, le=1e7)] | None = None
     metadata: dict[str, Any] | None = None
@@ -118,10 +122,11 @@ def _load_inputs(source: StrPath, entries: Iterable[Entry], reader: RowReader) -
     ids = DerivedIds()
     digests: dict[Path, str] = {}
     places: dict[str, str] = {}
+    finder = AttachmentFinder()
     for entry in entries:
         if len(places) == MAX_SUITE_INPUTS:
             raise InputError(f"{source}: more than {MAX_SUITE_INPUTS:,} inputs. Split the suite.")
-        loaded = _load_input(entry, reader, ids, digests)
+        loaded = _load_input(entry, reader, ids, digests, finder)
         if loaded.id in places:
             raise InputError(
                 f"{entry.place}: the id {loaded.id!r} is repeated, first at {places[loaded.id]}. "
@@ -145,7 +150,11 @@ def _folder(source: StrPath) -> Path:
 
 
 def _load_input(
-    entry: Entry, reader: RowReader, ids: DerivedIds, digests: dict[Path, str]
+    entry: Entry,
+    reader: RowReader,
+    ids: DerivedIds,
+    digests: dict[Path, str],
+    finder: AttachmentFinder,
 ) -> Input:
     place, fields = entry.place, entry.fields
     if not isinstance(fields, dict):
@@ -172,6 +181,11 @@ def _load_input(
         setup=_steps(written.setup),
         teardown=_steps(written.teardown),
     )
+    names = [written.attachments] if isinstance(written.attachments, str) else written.attachments
+    loaded.attachments = finder.named(filter(None, names or ()), entry.folder, place)
+    loaded.attachments += finder.in_messages(task, entry.folder, place)
+    if files and loaded.files_digest:
+        loaded.attachments += finder.among_files(files, f"{loaded.script} {loaded.goal}", place)
     loaded.id = loaded.id or ids.next(loaded.script, loaded.files_digest)
     return loaded
 

@@ -8,6 +8,7 @@ from agency_eval.checks.python import refusal_of_stored
 from agency_eval.core.errors import InputError
 from agency_eval.core.files import read_json
 from agency_eval.core.messages import warn
+from agency_eval.suites.attachments import kept_in
 from agency_eval.suites.inputs import Input
 
 
@@ -25,6 +26,7 @@ def inputs_of_run(run: Path) -> list[Input]:
         if _drop_untrusted_code(item):
             warn(f"{run}: its commands, set-ups and functions from elsewhere are left out.")
         item.is_open_ended = False
+        item.attachments = kept_in(item.attachments, run)
     return inputs
 
 

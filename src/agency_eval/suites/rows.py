@@ -9,23 +9,27 @@ from typing import Any
 from agency_eval.checks.check import Check
 from agency_eval.core import json_text
 from agency_eval.core.columns import USUAL_NAMES, Roles, column_key, missing_column
+from agency_eval.core.content import text_of
 from agency_eval.core.errors import InputError
 from agency_eval.core.formats import unknown_rows
+from agency_eval.core.media import Media
 from agency_eval.core.messages import notice, warn
 from agency_eval.suites.inputs import parse_tags
 from agency_eval.suites.promptfoo.tables import take_assertions
 from agency_eval.wire.messages import Said, are_messages, read_messages
+from agency_eval.wire.parts import chat_part
 
 _NAMES = {role: USUAL_NAMES[role] for role in ("id", "task", "goal", "expected", "tags")}
 _NAMES["expected"] += " answer outputs"
 _NAMES["task"] += " messages"
-_PLAIN = ("files", "timeoutSec", "metadata", "checks", "turns", "user")
+_PLAIN = ("attachments", "files", "timeoutSec", "metadata", "checks", "turns", "user")
 STEPS = ("setup", "teardown")
 _MISSPELT = (
     "id",
     "task",
     "goal",
     "expected",
+    "attachments",
     "files",
     "timeoutSec",
     "metadata",
@@ -182,6 +186,8 @@ def _refuse_unsupported(place: str, row: dict[str, Any]) -> None:
 def _parsed(place: str, name: str, cell: Any) -> Any:
     if name == "files" or not cell:
         return cell and cell.strip()
+    if name == "attachments" and not cell.lstrip().startswith("["):
+        return [each.strip() for each in re.split("[;\n]", cell)]
     if name in _SHAPES and not cell.lstrip().startswith(("[", "{")):
         return cell
     try:
@@ -218,4 +224,17 @@ def _with_role_and_content(messages: list[dict[str, Any]]) -> list[dict[str, Any
     if all("role" in message and not message.keys() & {"parts", "from"} for message in messages):
         return messages
     said = (entry for entry in read_messages(messages) if isinstance(entry, Said))
-    return [{"role": entry.role, "content": entry.text} for entry in said]
+    return [{"role": entry.role, "content": _content(entry)} for entry in said]
+
+
+def _content(said: Said) -> str | list[dict[str, Any]] | None:
+    """Return a message's text, or OpenAI's parts if it holds a file."""
+    parts = said.parts or []
+    if not any(isinstance(part, Media) and part.data for part in parts):
+        return said.text
+    return [
+        chat_part(part, part.plain_name)
+        if isinstance(part, Media) and part.data
+        else {"type": "text", "text": text_of([part])}
+        for part in parts
+    ]

@@ -1,7 +1,9 @@
 """Capturing a Python value as JSON, by the rules of JavaScript's `JSON.stringify`."""
 
 import contextlib
+import io
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +11,7 @@ import msgspec
 
 from agency_eval.core import json_text
 from agency_eval.core.limits import MAX_LINE_BYTES, MAX_NESTING
+from agency_eval.core.media import Media
 
 _encoder = msgspec.json.Encoder()
 _FUNCTION = object()
@@ -26,7 +29,7 @@ def capture(value: object, *, strict: bool = True) -> msgspec.Raw:
     """
     if isinstance(value, bytes | bytearray):
         with contextlib.suppress(UnicodeDecodeError):
-            value = value.decode()
+            value = value if value.startswith(b"%PDF-") else value.decode()
     if strict:
         return _capture(value, strict)
     try:
@@ -109,6 +112,8 @@ def _open_one_level(value: Any) -> Any:
 def _unknown_to_msgspec(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
+        return _image_url(value)
     if hasattr(type(value), "tolist"):  # NumPy and PyTorch
         return value.tolist()
     if type(value).__module__.partition(".")[0] in ("pydantic", "pydantic_core", "ipaddress"):
@@ -117,6 +122,14 @@ def _unknown_to_msgspec(value: Any) -> Any:
         if isinstance(value, scalar):
             return scalar(value)
     raise TypeError
+
+
+def _image_url(image: Any) -> str:
+    """Write a PIL image as a data URL."""
+    saved = io.BytesIO()
+    is_held_by_png = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
+    (image if is_held_by_png else image.convert("RGBA")).save(saved, "PNG")
+    return Media("image/png", "", saved.getvalue()).data_url
 
 
 def _key(key: object) -> str:

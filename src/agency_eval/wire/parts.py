@@ -36,6 +36,12 @@ def media_in_part(part: Any) -> Media | None:
     return Media(named or stated, "")
 
 
+def files_in(content: Any) -> list[Media]:
+    """List the files that a message's content holds whole."""
+    found = map(media_in_part, content if isinstance(content, list) else ())
+    return [media for media in found if media and media.data is not None]
+
+
 def texts_in(value: Any) -> Iterator[str]:
     """Yield the texts of a part, but for its type. One of them says where its file is."""
     if isinstance(value, str):

@@ -24,22 +24,26 @@ _Part = dict[str, Any]
 
 
 def write_request(asked: Asked) -> dict[str, Any]:
-    return _request(asked, "SendMessage", "ROLE_USER", {"text": asked.latest})
+    files = ({"raw": file.base64, "mediaType": file.media_type} for file in asked.files)
+    return _request(asked, "SendMessage", "ROLE_USER", [{"text": asked.latest}, *files])
 
 
 def write_old_request(asked: Asked) -> dict[str, Any]:
     """Write the request of version 0.3."""
-    request = _request(asked, "message/send", "user", {"kind": "text", "text": asked.latest})
+    parts: list[_Part] = [{"kind": "text", "text": asked.latest}]
+    for file in asked.files:
+        parts.append({"kind": "file", "file": {"bytes": file.base64, "mimeType": file.media_type}})
+    request = _request(asked, "message/send", "user", parts)
     request["params"]["message"]["kind"] = "message"
     request["params"]["configuration"] = {"blocking": True}
     return request
 
 
-def _request(asked: Asked, method: str, role: str, part: _Part) -> dict[str, Any]:
+def _request(asked: Asked, method: str, role: str, parts: list[_Part]) -> dict[str, Any]:
     message = {"messageId": asked.turn_id, "contextId": asked.conversation, "role": role}
     if asked.open_task:
         message["taskId"] = asked.open_task
-    params: dict[str, Any] = {"message": {**message, "parts": [part]}}
+    params: dict[str, Any] = {"message": {**message, "parts": parts}}
     if asked.params:
         params["metadata"] = asked.params
     return {"jsonrpc": "2.0", "id": asked.turn_id, "method": method, "params": params}

@@ -14,7 +14,8 @@ APP_PARAM = "appName"
 
 
 def write_request(asked: Asked) -> dict[str, Any]:
-    message = {"role": "user", "parts": [{"text": asked.latest}]}
+    files = ({"inlineData": {"mimeType": f.media_type, "data": f.base64}} for f in asked.files)
+    message = {"role": "user", "parts": [{"text": asked.latest}, *files]}
     # Each trial is another user, or they would share the state that is kept for a user.
     own = {"userId": asked.conversation, "sessionId": asked.conversation}
     return {**own, **asked.params, "newMessage": message}

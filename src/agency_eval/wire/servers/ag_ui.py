@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from agency_eval.core.media import Media
 from agency_eval.records.fields import member, number, text
 from agency_eval.wire.calls import Fault, ModelReply, Usage, count, objects
 from agency_eval.wire.messages import Returned, read_messages
@@ -24,11 +25,16 @@ _OWN_TYPES = ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "TEXT_MESSAGE_CONTENT"
 def write_request(asked: Asked) -> dict[str, Any]:
     messages = [
         {"id": asked.message_id(position), **message}
-        for position, message in enumerate(asked.messages)
+        for position, message in enumerate(asked.messages_with("text", _file_part))
     ]
     own = {"threadId": asked.conversation, "runId": asked.turn_id}
     empty: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
     return {**own, **empty, **asked.params, "messages": messages}
+
+
+def _file_part(media: Media) -> dict[str, Any]:
+    source = {"type": "data", "value": media.base64, "mimeType": media.media_type}
+    return {"type": "document" if media.kind in ("pdf", "file") else media.kind, "source": source}
 
 
 def is_reply(event: StreamEvent) -> bool:

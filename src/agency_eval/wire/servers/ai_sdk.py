@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from agency_eval.core import json_text
+from agency_eval.core.media import Media
 from agency_eval.records.fields import member, message_text, number, text
 from agency_eval.wire.calls import Fault, Usage, count, objects
 from agency_eval.wire.messages import Returned
+from agency_eval.wire.parts import files_in
 from agency_eval.wire.servers.exchange import AgentReply, Asked, final_text, spread_usage
 from agency_eval.wire.servers.pieces import Pieces
 from agency_eval.wire.streams import DONE, StreamEvent
@@ -31,12 +33,19 @@ def write_request(asked: Asked) -> dict[str, Any]:
         {
             "id": asked.message_id(position),
             "role": message["role"],
-            "parts": [{"type": "text", "text": message_text(message.get("content"))}],
+            "parts": [
+                {"type": "text", "text": message_text(message.get("content"))},
+                *map(_file_part, files_in(message.get("content"))),
+            ],
         }
         for position, message in enumerate(asked.messages)
     ]
     own = {"id": asked.conversation, "trigger": "submit-message"}
     return {**own, **asked.params, "messages": messages}
+
+
+def _file_part(media: Media) -> dict[str, Any]:
+    return {"type": "file", "mediaType": media.media_type, "url": media.data_url}
 
 
 def is_reply(event: StreamEvent) -> bool:

@@ -1,14 +1,17 @@
 """What an agent's server is asked and what it replies, in one form for every protocol."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
+from agency_eval.core.media import Media
 from agency_eval.records.fields import message_text
 from agency_eval.wire.calls import Fault, ModelReply, Usage
 from agency_eval.wire.messages import Called, Returned, Said
+from agency_eval.wire.parts import files_in
 
 _THINKING_IN_TEXT = re.compile(r"\s*<(think|thinking)>.*?</\1>\s*", re.S)
 
@@ -28,6 +31,23 @@ class Asked(msgspec.Struct, frozen=True):
     @property
     def latest(self) -> str:
         return message_text(self.messages[-1].get("content"))
+
+    @property
+    def files(self) -> list[Media]:
+        """Those that the latest message holds."""
+        return files_in(self.messages[-1].get("content"))
+
+    def messages_with(
+        self, text_type: str, part_of: Callable[[Media], Any]
+    ) -> list[dict[str, Any]]:
+        """Return the messages, with a protocol's own parts in each that holds a file."""
+        messages = []
+        for message in self.messages:
+            content = message.get("content")
+            if parts := list(map(part_of, files_in(content))):
+                content = [{"type": text_type, "text": message_text(content)}, *parts]
+            messages.append(message | {"content": content} if parts else message)
+        return messages
 
     def message_id(self, position: int) -> str:
         return f"{self.conversation}-{position}"

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from agency_eval.core.media import Media
 from agency_eval.records.fields import member
 from agency_eval.wire.apis import api_of
 from agency_eval.wire.calls import objects
@@ -18,7 +19,14 @@ def write_chat_request(asked: Asked) -> dict[str, Any]:
 
 
 def write_responses_request(asked: Asked) -> dict[str, Any]:
-    return {"model": "agent", **asked.params, "input": asked.messages}
+    messages = asked.messages_with("input_text", _responses_part)
+    return {"model": "agent", **asked.params, "input": messages}
+
+
+def _responses_part(media: Media) -> dict[str, Any]:
+    if media.kind == "image":
+        return {"type": "input_image", "image_url": media.data_url}
+    return {"type": "input_file", "filename": media.plain_name, "file_data": media.data_url}
 
 
 def is_reply(event: StreamEvent) -> bool:
