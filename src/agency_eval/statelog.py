@@ -23,6 +23,7 @@ from agency_eval.traces.recording import (
     thread,
     trace,
 )
+from agency_eval.traces.retrieval import retrieval
 from agency_eval.traces.scope import open_ambient_trace
 from agency_eval.traces.tools import tool
 
@@ -39,6 +40,7 @@ __all__ = [
     "final_eval_output",
     "interrupt",
     "llm_call",
+    "retrieval",
     "thread",
     "tool",
     "trace",

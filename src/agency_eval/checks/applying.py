@@ -3,7 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agency_eval.checks import action_rules, commands, file_rules, output_rules, scores
+from agency_eval.checks import (
+    action_rules,
+    commands,
+    file_rules,
+    output_rules,
+    retrieval_rules,
+    scores,
+)
 from agency_eval.checks.check import Check, CheckResult, MissingData, Subject
 from agency_eval.checks.python import python_check
 from agency_eval.checks.removed_keys import apply_with_keys
@@ -22,6 +29,7 @@ _ON_ACTIONS: _Rules = {
     "tool_called": action_rules.tool_called,
     "tool_not_called": action_rules.tool_not_called,
     "tool_order": action_rules.tool_order,
+    "retrieved": retrieval_rules.retrieved,
     "interrupt": action_rules.interrupt,
     "file_contains": file_rules.file_contains,
     "command": commands.command,

@@ -77,6 +77,7 @@ class Check(_Strict, kw_only=True):
     tool_called: _Text | CountedToolPattern | UnsetType = UNSET
     tool_not_called: _Text | ToolPattern | UnsetType = UNSET
     tool_order: Annotated[list[_Text], Meta(min_length=1)] | UnsetType = UNSET
+    retrieved: _Text | Annotated[list[_Text], Meta(min_length=1)] | UnsetType = UNSET
     no_errors: Literal[True] | UnsetType = UNSET
     no_unfinished_tools: Literal[True] | UnsetType = UNSET
     interrupt: _Text | InterruptPattern | UnsetType = UNSET

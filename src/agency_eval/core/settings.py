@@ -9,7 +9,7 @@ from msgspec import Meta
 from agency_eval.core.files import StrPath
 from agency_eval.core.options import NO_PAIRS, Heading, Options, option
 
-Show = Literal["auto", "answer"]
+Show = Literal["auto", "answer", "context"]
 PAIR_OPTIONS = ("position_bias", "confidence_threshold", "margin_threshold")
 """The settings that only comparing two responses uses."""
 JUDGE_DEFAULT = "by the first key that is set, else the local model"
@@ -52,7 +52,8 @@ class Settings(CallOptions):
         None, "Your own rules for the judge.", metavar="FILE", checked_as=str
     )
     show: Show = _setting(
-        "auto", "Send the judge turns, tool calls and changed files too, or only final responses."
+        "auto",
+        "Send the judge what each agent did, only its final answer, or also its model's context.",
     )
     show_budget: Annotated[int, Meta(ge=1000)] = _setting(
         60_000, "The most of those in one prompt.", metavar="CHARACTERS"

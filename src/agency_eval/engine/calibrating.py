@@ -40,7 +40,7 @@ def labelled_pairs(rows: list[LabelRow], show: Show) -> Iterator[LabelledPair]:
 def _shown(row: LabelRow, side: int, show: Show) -> Shown:
     """Read one side: a response with its log, or a list of chat messages as a transcript."""
     response = row.responses[side]
-    if any(row.logs) and show == "auto":
+    if any(row.logs) and show != "answer":
         return shown_with_log(response, row.logs[side])
     # In a row of label mode's, a response that looks like messages is still only a response.
     if row.position is None and are_messages(messages := structure_in(response)):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import statistics
 from collections.abc import Iterable
 
 import msgspec
@@ -11,12 +12,13 @@ from agency_eval.analysis.one_run import reliability
 from agency_eval.checks.check import Check
 from agency_eval.core.clock import timestamp
 from agency_eval.core.files import StrPath
+from agency_eval.core.measurement import Measurement, Missing
 from agency_eval.core.settings import Show
-from agency_eval.engine.measuring import InputTrials, check_trial
+from agency_eval.engine.measuring import InputTrials, check_trial, metrics_of
 from agency_eval.engine.statements import Statement, statements_of
 from agency_eval.engine.stored_job import StoredJob
 from agency_eval.judges.showing import shown_of
-from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
+from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport, MetricMean
 from agency_eval.runs.file_patterns import require_guarded_files
 from agency_eval.runs.reading import Run
 from agency_eval.runs.trial import Trial
@@ -24,14 +26,18 @@ from agency_eval.suites.inputs import Input
 
 
 def check_own_run(path: StrPath) -> CheckReport | None:
-    """Apply the checks of a run that was just made from the user's suite, without a judge."""
+    """Apply the checks and metrics of a run just made from the user's suite, without a judge."""
     run = Run(path)
-    inputs = (stored.input for stored in run.inputs.values() if stored.input.checks)
+    inputs = (
+        stored.input
+        for stored in run.inputs.values()
+        if stored.input.checks or stored.input.metrics
+    )
     entries = (InputTrials(item, run.trials(item.id), True, run) for item in inputs)
     job = Checking(path, entries, [], "answer")
     for statement in job.statements:
         statement.result.detail = f"ask the judge with `agency eval check {run.name}`"
-    return job.conclude() if job.trials else None
+    return job.conclude() if job.trials or job.metrics else None
 
 
 class Checking(StoredJob[CheckReport]):
@@ -45,13 +51,21 @@ class Checking(StoredJob[CheckReport]):
         self._source, self._extra, self._show = os.fspath(source), extra, show
         self.statements: list[Statement] = []
         self.trials: dict[str, list[CheckedTrial]] = {}
+        self.metrics: dict[str, list[list[Measurement]]] = {}
+        """For each metric, each input's measurements."""
         watched = []
         for entry in inputs:
             if entry.input.checks or extra:
                 self.trials[entry.input.id] = [self._check(entry, trial) for trial in entry.trials]
+            self._measure(entry)
             if any(trial.workdir for trial in entry.trials):
                 watched.append(entry.input)
         self._require_guarded_files(watched)
+
+    def _measure(self, entry: InputTrials) -> None:
+        values = [metrics_of(t, entry.input, is_trusted=entry.is_trusted) for t in entry.trials]
+        for name in (metric.name for metric in entry.input.metrics):
+            self.metrics.setdefault(name, []).append([each[name] for each in values if each])
 
     def _require_guarded_files(self, inputs: list[Input]) -> None:
         """Refuse an added check whose pattern matches no file, unless it caught a new one."""
@@ -87,10 +101,20 @@ class Checking(StoredJob[CheckReport]):
         if any(len(trials) > 1 for trials in self.trials.values()):
             passes = {i: [trial.passed for trial in trials] for i, trials in self.trials.items()}
             report.reliability = reliability(passes)
+        report.metrics = list(itertools.starmap(_mean, self.metrics.items())) or UNSET
         for judge in self.judges:
             report.judge, report.usage = judge.name, judge.session.usage
             report.stopped = judge.session.stopped or UNSET
         return report
+
+
+def _mean(name: str, inputs: list[list[Measurement]]) -> MetricMean:
+    known = ([value for value in trials if not isinstance(value, Missing)] for trials in inputs)
+    means = [statistics.fmean(values) for values in known if values]
+    missing = (value.reason for trials in inputs for value in trials if isinstance(value, Missing))
+    return MetricMean(
+        name, statistics.fmean(means) if means else None, len(means), next(missing, None)
+    )
 
 
 def _summed_up(input_id: str, trials: list[CheckedTrial]) -> CheckedInput:

@@ -60,12 +60,7 @@ def measure_trial(
     if (transcript := trial.transcript) is None:
         return measured
     measured.task = transcript.task
-    subject = Subject(transcript, item, trial.left_files, is_trusted)
-    metrics = {
-        metric.name: _metric(metric, subject) if measured.status == "ok" else _FAILED
-        for metric in item.metrics
-    }
-    measured.values = metrics | _resources(transcript)
+    measured.values = metrics_of(trial, item, is_trusted=is_trusted) | _resources(transcript)
     load = None if reload is None else lambda: reload().transcript
     measured.shown = shown_of(transcript, show, load)
     measured.response, measured.is_truncated = measured.shown.response, measured.shown.is_truncated
@@ -83,6 +78,16 @@ def measure_stored(run: Run, item: Input, number: int, is_trusted: bool, show: S
     """Measure one trial of a run."""
     reload = functools.partial(run.trial, item.id, number)
     return measure_trial(reload(), item, is_trusted=is_trusted, show=show, reload=reload)
+
+
+def metrics_of(trial: Trial, item: Input, *, is_trusted: bool) -> dict[str, Measurement]:
+    """Return each of an input's metrics for one trial, by name."""
+    if not item.metrics or trial.transcript is None:
+        return {}
+    if trial.summed_up(item).status != "ok":
+        return {metric.name: _FAILED for metric in item.metrics}
+    subject = Subject(trial.transcript, item, trial.left_files, is_trusted)
+    return {metric.name: _metric(metric, subject) for metric in item.metrics}
 
 
 def check_trial(

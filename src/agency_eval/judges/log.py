@@ -65,6 +65,39 @@ class CallEntry(_Entry, tag="call"):
         )
 
 
+class RetrievalEntry(_Entry, tag="retrieval"):
+    """A search for documents. Its query and each of its documents is JSON."""
+
+    query: str
+    documents: list[str]
+
+    def line(self) -> Line:
+        pieces: list[str | Field] = [
+            "Documents retrieved for ",
+            Field("arguments", self.query),
+            ":",
+        ]
+        for document in self.documents:
+            pieces += ["\n    ", Field("source", document)]
+        return tuple(pieces) if self.documents else (*pieces, " none")
+
+    def shortened(self, shorten: Shorten) -> "RetrievalEntry":
+        documents = [shorten("source", document) for document in self.documents]
+        return replace(self, query=shorten("arguments", self.query), documents=documents)
+
+
+class ContextEntry(_Entry, tag="context"):
+    """A text that the agent gave its model, as JSON."""
+
+    text: str
+
+    def line(self) -> Line:
+        return "The agent's model was given: ", Field("source", self.text)
+
+    def shortened(self, shorten: Shorten) -> "ContextEntry":
+        return replace(self, text=shorten("source", self.text))
+
+
 class FileEntry(_Entry, tag="file"):
     """A file that the trial changed."""
 
@@ -100,7 +133,7 @@ class NoteEntry(_Entry, tag="note"):
         return replace(self, text=shorten(None, self.text))
 
 
-LogEntry = TurnEntry | CallEntry | FileEntry | NoteEntry
+LogEntry = TurnEntry | CallEntry | RetrievalEntry | ContextEntry | FileEntry | NoteEntry
 
 
 def as_json(value: object) -> str:

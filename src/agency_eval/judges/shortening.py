@@ -7,16 +7,18 @@ from typing import Literal
 
 import msgspec
 
-Kind = Literal["result", "diff", "arguments", "turn"]
+Kind = Literal["result", "diff", "arguments", "turn", "source"]
 
 # What is cut first, and to how few characters before the next step starts.
 _STEPS: list[tuple[Kind, int]] = [
     ("result", 300),
     ("diff", 2000),
     ("arguments", 300),
+    ("source", 300),
     ("result", 60),
     ("turn", 600),
     ("diff", 0),
+    ("source", 0),
     ("result", 0),
     ("arguments", 0),
     ("turn", 60),

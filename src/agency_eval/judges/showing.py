@@ -15,16 +15,26 @@ from agency_eval.core.media import ByMark, marks_in, names_unknown_file, with_ma
 from agency_eval.core.messages import notice
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.core.settings import Show
-from agency_eval.judges.log import CallEntry, FileEntry, LogEntry, NoteEntry, TurnEntry, as_json
+from agency_eval.judges.log import (
+    CallEntry,
+    ContextEntry,
+    FileEntry,
+    LogEntry,
+    NoteEntry,
+    RetrievalEntry,
+    TurnEntry,
+    as_json,
+)
 from agency_eval.judges.prompts import Showing
 from agency_eval.judges.shortening import Fitted, KeptLine, Kind, Line, cut, fitted
 from agency_eval.records.media import changed_media, content_digest
 from agency_eval.records.record import FileChange
-from agency_eval.records.steps import Step, ToolCall, Turn
+from agency_eval.records.steps import Retrieval, Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript
 from agency_eval.records.values import max_value_bytes
 
 TURNS, CALLS, FILES = "earlier turns", "tool calls with their results", "changed files"
+RETRIEVED, CONTEXT = "retrieved documents", "what the agent gave its model"
 LOGS = "the logs in the file"
 _SHARED_CONTEXT = 1000
 _FOLDER = r"(?<![\w.-])/[\w./@+~-]{0,300}?"
@@ -41,7 +51,7 @@ class Shown(msgspec.Struct):
 
     response: str | None
     extras: tuple[str, ...] = ()
-    """What there is to add to the response: TURNS, CALLS, FILES or LOGS."""
+    """What there is to add to the response: TURNS, CALLS, FILES and the like."""
     is_traced: bool = False
     has_tools: bool = False
     """Whether the agent is known to have tools whose calls would be recorded."""
@@ -64,10 +74,12 @@ def shown_of(
     media: ByMark = {}
     response, is_truncated = transcript.marked_response(media)
     shown = Shown(response, is_truncated=is_truncated)
-    if show == "auto":
+    if show != "answer":
         has = {
             TURNS: len(transcript.turns) > 2,
             CALLS: transcript.tool_call_count or transcript.tool_calls,
+            RETRIEVED: record.retrievals,
+            CONTEXT: show == "context" and record.metrics["llmCalls"],
             FILES: record.changed_files,
         }
         shown.extras = tuple(extra for extra, has_it in has.items() if has_it)
@@ -87,13 +99,15 @@ def shown_with_log(response: str | None, log: str | None) -> Shown:
 def name_what_is_sent(sides: Iterable[Shown]) -> None:
     """Tell the user if more than final responses is to go to the judge."""
     if extras := {extra for side in sides for extra in side.extras}:
-        _name_extras(", ".join(extra for extra in (TURNS, CALLS, FILES, LOGS) if extra in extras))
+        in_order = (TURNS, CALLS, RETRIEVED, CONTEXT, FILES, LOGS)
+        _name_extras(", ".join(extra for extra in in_order if extra in extras))
 
 
 def name_what_may_be_sent(show: Show) -> None:
     """Tell the user what will go to the judge, before there is any trial to look at."""
-    if show == "auto":
-        _name_extras(f"any {TURNS}, {CALLS}, and {FILES}")
+    if show != "answer":
+        context = f"{CONTEXT}, " if show == "context" else ""
+        _name_extras(f"any {TURNS}, {CALLS}, {RETRIEVED}, {context}and {FILES}")
 
 
 def _name_extras(named: str) -> None:
@@ -226,6 +240,9 @@ def _entries(
     """Yield one side's whole log, and add its files to `media`. `extras` is what any side has."""
     if shown.log is not None:
         yield from map(NoteEntry, with_marks(shown.log, media).split("\n"))
+    if transcript and CONTEXT in shown.extras:
+        texts = (text for text in transcript.model_context() if text != transcript.task)
+        yield from (ContextEntry(with_marks(as_json(text), media)) for text in texts)
     if transcript and shown.extras:
         yield from _step_entries(transcript.steps, TURNS in shown.extras, shown.response, media)
     yield from map(NoteEntry, _absences(shown, extras))
@@ -245,6 +262,8 @@ def _absences(shown: Shown, extras: set[str]) -> Iterator[str]:
     lacking = extras - set(shown.extras)
     if CALLS in lacking:
         yield "No tool was called." if shown.is_traced else "Tool calls were not recorded."
+    if RETRIEVED in lacking:
+        yield "No retrieval was recorded."
     if FILES in lacking:
         yield "No file was changed." if shown.has_watched_files else "Files were not recorded."
     if extras == {TURNS} and not shown.extras:
@@ -254,11 +273,14 @@ def _absences(shown: Shown, extras: set[str]) -> Iterator[str]:
 def _step_entries(
     steps: list[Step], has_turns: bool, response: str | None, media: ByMark
 ) -> list[LogEntry]:
-    """List the calls and the turns, but for a last turn that is the final response."""
+    """List the calls, retrievals and turns, but for a last turn that is the final response."""
     entries: list[LogEntry] = []
     for step in steps:
         if isinstance(step, ToolCall):
             entries.append(_call_entry(step, media))
+        elif isinstance(step, Retrieval):
+            documents = [with_marks(as_json(document), media) for document in step.documents]
+            entries.append(RetrievalEntry(as_json(step.query), documents))
         elif has_turns and isinstance(step, Turn) and not step.given:
             text = with_marks(step.content, media)
             entries.append(TurnEntry("user" if step.role == "user" else "assistant", text))

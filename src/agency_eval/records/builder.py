@@ -26,7 +26,7 @@ from agency_eval.records.record import (
     empty_metrics,
 )
 from agency_eval.records.values import Fallbacks, capped, max_value_bytes
-from agency_eval.traces.events import CALL_DETAILS, FROM_GATEWAY, Event, EventData
+from agency_eval.traces.events import CALL_DETAILS, FROM_GATEWAY, RETRIEVAL, Event, EventData
 from agency_eval.traces.reader import bad_line, read_events
 from agency_eval.traces.usage import require_readable
 
@@ -216,6 +216,9 @@ class _Builder:
         self._ends.append(entry)
         self.record.events.append(entry)
 
+    def _retrieval(self, event: Event, _: str | None, t_ms: int) -> None:
+        self.record.retrievals = (self.record.retrievals or 0) + 1
+
     def _error(self, event: Event, _: str | None, t_ms: int) -> None:
         kind = fields.text(event.data.error_type) or "Error"
         message = fields.text(event.data.message) or ""
@@ -305,6 +308,7 @@ _HANDLERS: dict[str, Callable[[_Builder, Event, str | None, int], None]] = {
     "agentMessages": _Builder._agent_messages,
     "toolCallStart": _Builder._tool_start,
     "toolCall": _Builder._tool_end,
+    RETRIEVAL: _Builder._retrieval,
     "error": _Builder._error,
     "turn": _Builder._turn,
     "trialEnd": _Builder._trial_end,

@@ -146,6 +146,8 @@ class StatelogEvalRecord(msgspec.Struct, rename="camel", kw_only=True):
     """The messages of a conversation. A trial of one plain task has none."""
     changed_files: dict[str, Change] | msgspec.UnsetType = msgspec.UNSET
     """What became of each file that the trial changed. Unset if nobody watched its folder."""
+    retrievals: int | msgspec.UnsetType = msgspec.UNSET
+    """How many searches for documents the statelog holds, if any."""
     calls_hidden: bool | msgspec.UnsetType = msgspec.UNSET
     """True if the agent may have called tools that its trace could not show. False if it is
     known to have tools, and their calls are recorded."""

@@ -11,7 +11,7 @@ from agency_eval.core import json_text
 from agency_eval.core.content import Content, content_of, text_of
 from agency_eval.records import fields
 from agency_eval.records.record import RecordEvent, StatelogEvalRecord
-from agency_eval.traces.events import CALL_DETAILS, NULL, Event
+from agency_eval.traces.events import CALL_DETAILS, NULL, RETRIEVAL, Event
 
 _ROLES = {"evalValueRecorded": "user", "evalOutputRecorded": "assistant"}
 
@@ -61,7 +61,25 @@ class Turn(msgspec.Struct, kw_only=True):
         return text_of(self.parts)
 
 
-Step = ToolCall | LlmCall | Turn
+class Document(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One document, or a piece of one, that a search found."""
+
+    id: str | None = None
+    score: float | None = None
+    metadata: dict[str, Any] = {}
+    content: str | None = None
+
+
+class Retrieval(msgspec.Struct, kw_only=True):
+    """One search for documents."""
+
+    query: str
+    documents: list[Document]
+    start_ms: float = 0
+    end_ms: float = 0
+
+
+Step = ToolCall | LlmCall | Turn | Retrieval
 _BySpan = dict[str | None, tuple[ToolCall, str | None]]
 """Each call, with the span of the one that it may repeat."""
 
@@ -178,6 +196,8 @@ class _LogReader:
             self._add_requests(event, at)
         elif data.type == "turn" or data.type in self._roles:
             self._add_turn(event, at)
+        elif data.type == RETRIEVAL:
+            self.steps.append(_retrieval(event, at))
         elif data.type == "trialEnd":
             self.changes = data.changed_files
 
@@ -224,9 +244,38 @@ def _turn(role: str, value: Any, at: float, given: bool) -> Turn:
     return Turn(role=role, parts=content_of(value), given=given, start_ms=at, end_ms=at)
 
 
+def _retrieval(event: Event, at: int) -> Retrieval:
+    data = event.data
+    return Retrieval(
+        query="" if data.query is None else json_text.value_text(data.query),
+        documents=list(map(_document, fields.items(data.documents))),
+        start_ms=max(0, at - (fields.number(data.time_taken) or 0)),
+        end_ms=at,
+    )
+
+
+def _document(given: Any) -> Document:
+    """Read a document. Any field of the user's own joins its metadata, so that none is lost."""
+    if not isinstance(given, dict):
+        return Document(content=json_text.value_text(given))
+    rest = {name: value for name, value in given.items() if value is not None}
+
+    def take(*names: str) -> str | None:
+        name = next((name for name in names if name in rest), None)
+        return None if name is None else json_text.value_text(rest.pop(name))
+
+    document = Document(id=take("id", "id_"), content=take("content", "page_content", "text"))
+    document.score = fields.number(rest.pop("score", None))
+    metadata = json_text.structure_in(rest.pop("metadata", {}))
+    document.metadata = rest | (metadata if isinstance(metadata, dict) else {"metadata": metadata})
+    return document
+
+
 def _in_order(steps: list[Step]) -> list[Step]:
     """Sort by when each was recorded, as a framework may report a call only once it has ended."""
-    return sorted(steps, key=lambda s: s.end_ms if isinstance(s, LlmCall) else s.start_ms)
+    return sorted(
+        steps, key=lambda s: s.end_ms if isinstance(s, LlmCall | Retrieval) else s.start_ms
+    )
 
 
 def _new_call(name: Any, args: Any, state: Literal["requested", "unfinished"], at: int) -> ToolCall:

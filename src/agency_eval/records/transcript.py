@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec import UNSET
@@ -25,6 +25,7 @@ from agency_eval.records.record import (
 )
 from agency_eval.records.steps import (
     Logged,
+    Retrieval,
     Step,
     ToolCall,
     Turn,
@@ -126,7 +127,7 @@ class Transcript:
 
     @property
     def steps(self) -> list[Step]:
-        """The turns, model calls and tool calls, in the order in which they happened."""
+        """The turns, model calls, tool calls and retrievals, in the order of time."""
         return [s for s in self._reported_steps if not (isinstance(s, ToolCall) and s.is_repeat)]
 
     @property
@@ -136,6 +137,21 @@ class Transcript:
         if not (record.turns or may_have_marked_turns(record)):
             return []
         return [step for step in self.steps if isinstance(step, Turn) and not step.given]
+
+    @property
+    def retrievals(self) -> list[Retrieval]:
+        """Each search for documents, if the statelog is at hand."""
+        steps = self.steps if self.record.retrievals else ()
+        return [step for step in steps if isinstance(step, Retrieval)]
+
+    def model_context(self) -> list[str]:
+        """Return each distinct text that a model was given as the system or as the user."""
+        texts: list[str | None] = []
+        with contextlib.suppress(InputError, ValueError):
+            for event in self._read_events():
+                if event.trace_id == self.record.trace_id:
+                    texts += map(_context_in, fields.items(event.data.messages))
+        return list(dict.fromkeys(filter(None, texts)))
 
     @property
     def changes(self) -> list[FileChange]:
@@ -228,12 +244,22 @@ class Transcript:
 
     @functools.cached_property
     def _logged(self) -> Logged | None:
-        if events := self._events or (
-            self.statelog and (e for _, e in read_events(self.statelog, []))
-        ):
+        if self._events or self.statelog:
             with contextlib.suppress(InputError, ValueError):
-                return read_logged(events, self.record)
+                return read_logged(self._read_events(), self.record)
         return None
+
+    def _read_events(self) -> Iterable[Event]:
+        if self._events or not self.statelog:
+            return self._events
+        return (event for _, event in read_events(self.statelog, []))
+
+
+def _context_in(message: Any) -> str | None:
+    if fields.member(message, "role") not in ("system", "developer", "user"):
+        return None
+    content = fields.member(message, "content")
+    return None if content is None else value_text(content)
 
 
 class _Changed(Transcript):

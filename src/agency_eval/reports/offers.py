@@ -135,7 +135,7 @@ def _shown(verdict: SuiteVerdict, trial: ComparedTrial) -> Shown:
 
 
 def _lacks_transcript(verdict: SuiteVerdict, pair: list[ComparedTrial]) -> bool:
-    return verdict.show == "auto" and not all(trial.transcript for trial in pair)
+    return verdict.show in ("auto", "context") and not all(trial.transcript for trial in pair)
 
 
 def _called_tools(trial: ComparedTrial) -> bool:

@@ -11,7 +11,7 @@ from agency_eval.checks.resources import RESOURCES
 from agency_eval.core.json_text import as_text
 from agency_eval.core.messages import counted, dollars, first_line, one_line
 from agency_eval.reports.summary import Summary, Table, measure_label, percent
-from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport
+from agency_eval.results.kinds import CheckedInput, CheckedTrial, CheckReport, MetricMean
 from agency_eval.results.overview import RunOverview, TrialOverview
 
 _MOST_FIGURE_ROWS = 15
@@ -115,7 +115,7 @@ def checks_summary(report: CheckReport) -> Summary:
         for result in trial.results
     ]
     results = [result for _, result in named_results]
-    lead = [_counts_line(results, len(report.per_input))]
+    lead = [_counts_line(results, len(report.per_input)) if results else "There are no checks."]
     tables = []
     if reliability := report.reliability:
         k = reliability.trials
@@ -128,12 +128,26 @@ def checks_summary(report: CheckReport) -> Summary:
     tables += _missed_by_status(named_results)
     if len(results) > len({result.check for result in results}):  # Else they say nothing new.
         tables.append(_check_counts(results))
+    tables += _metric_tables(report.metrics or [])
     return Summary(
         title=f"Checks on {report.source}",
         lead=lead,
         advice=list(_check_advice(results)),
         tables=[table for table in tables if table.rows],
     )
+
+
+def _metric_tables(metrics: list[MetricMean]) -> list[Table]:
+    means = [
+        [metric.name, amount(metric.name, metric.mean), f"{metric.inputs:,}"]
+        for metric in metrics
+        if metric.mean is not None
+    ]
+    problems = [[metric.name, metric.problem] for metric in metrics if metric.problem]
+    return [
+        Table("Metrics", ["", "Mean", "Inputs"], means, figures=True),
+        Table("Not measured in every trial", ["Metric", "Why"], problems),
+    ]
 
 
 def _counts_line(results: list[CheckResult], inputs: int) -> str:

@@ -13,10 +13,18 @@ from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
 from agency_eval.judges.assignments import assignment_of
-from agency_eval.judges.log import CallEntry, FileEntry, LogEntry, NoteEntry, TurnEntry
+from agency_eval.judges.log import (
+    CallEntry,
+    ContextEntry,
+    FileEntry,
+    LogEntry,
+    NoteEntry,
+    RetrievalEntry,
+    TurnEntry,
+)
 from agency_eval.judges.prompts import Assignment
 from agency_eval.records.record import FileChange
-from agency_eval.records.steps import LlmCall, Step, ToolCall, Turn
+from agency_eval.records.steps import LlmCall, Retrieval, Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript, read_transcript
 from agency_eval.reports.entries import SideView, StepView
 from agency_eval.reports.summary import measure_label
@@ -27,6 +35,7 @@ from agency_eval.runs.trial import Trial
 from agency_eval.suites.inputs import Input
 
 _GONE = "Its transcript is not shown, as its run is gone or has changed."
+_RETRIEVAL = "Retrieval"
 _CALL_PROBLEMS = {"unfinished": "It never finished.", "requested": "No result was recorded."}
 
 
@@ -127,6 +136,11 @@ def logged_side_view(response: str | None, entries: list[LogEntry], log: str | N
                 steps.append(StepView("turn", entry.role, entry.text + repeats))
             case CallEntry():
                 steps.append(_logged_call_view(entry, entry.name + repeats))
+            case RetrievalEntry():
+                documents = f"[{','.join(entry.documents)}]"
+                steps.append(StepView("call", _RETRIEVAL + repeats, entry.query, documents))
+            case ContextEntry():
+                steps.append(StepView("turn", "Given to the model", entry.text))
             case FileEntry():
                 view.files.append(FileChange(entry.path, entry.change, entry.diff))
             case NoteEntry():
@@ -166,6 +180,8 @@ def _step_view(step: Step, trace_end: float | None) -> StepView:
     if isinstance(step, LlmCall):
         tokens = f"{step.tokens_in or '?'} tokens in, {step.tokens_out or '?'} out"
         view = StepView("model", step.model or "model", tokens)
+    elif isinstance(step, Retrieval):
+        view = StepView("call", _RETRIEVAL, step.query, json_text.encode(step.documents).decode())
     else:
         view = _call_view(step)
     if trace_end is not None:

@@ -30,6 +30,17 @@ class CheckedInput(Stored):
     trials: list[CheckedTrial] | UnsetType = UNSET
 
 
+class MetricMean(Stored):
+    """One metric over a run. Each input counts once, however many trials it has."""
+
+    name: str
+    mean: float | None
+    inputs: int
+    """How many have a value."""
+    problem: str | None = None
+    """Why a trial has none, if any lacks it."""
+
+
 class CheckReport(Stored, kw_only=True):
     """What `check` returns."""
 
@@ -38,6 +49,7 @@ class CheckReport(Stored, kw_only=True):
     source: str
     passed: bool
     reliability: Reliability | UnsetType = UNSET
+    metrics: list[MetricMean] | UnsetType = UNSET
     judge: str | UnsetType = UNSET
     """This and the next two are there only for `meets` checks."""
     usage: Usage | UnsetType = UNSET

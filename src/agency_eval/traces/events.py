@@ -13,6 +13,7 @@ UNCAUGHT = "uncaughtError"
 """The type of an error that ended its trace."""
 CALL_DETAILS = "promptDetails"
 """The type of an event that adds to the `promptCompletion` of the same span."""
+RETRIEVAL = "retrieval"
 FROM_GATEWAY = "gateway"
 """The `source` of an event that the gateway saw, and that the agent did not record itself."""
 
@@ -50,6 +51,9 @@ class EventData(msgspec.Struct, rename="camel", gc=False):
     args: Raw = NULL
     output: Raw = NULL
     same_as: Any = None
+    # retrieval
+    query: Any = None
+    documents: Raw = NULL
     # interruptThrown, handlerDecision, interruptResolved
     interrupt_id: Any = None
     interrupt: Raw = NULL
@@ -87,6 +91,7 @@ RAW_FIELDS = (
     "args",
     "output",
     "interrupt",
+    "documents",
     "changedFiles",
 )
 

@@ -73,6 +73,11 @@ function logEntryElement(entry) {
       return el(".logged", el("b", `${ROLES[entry.role]}:`), ` ${entry.text}`, repeats);
     case "call":
       return loggedCallElement(entry, repeats);
+    case "retrieval":
+      return el(".logged.code", el("b", "Documents retrieved for"), ` ${entry.query}`, repeats,
+        entry.documents.map((text) => el("", text)));
+    case "context":
+      return el(".logged.code", el("b", "Given to the model:"), ` ${entry.text}`, repeats);
     case "file":
       return el(".logged.code", el("b", `File ${entry.change}:`), ` ${entry.path}`, repeats,
         entry.diff === undefined ? " (content not shown)" : el("", entry.diff));

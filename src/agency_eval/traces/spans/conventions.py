@@ -9,11 +9,12 @@ import msgspec
 from agency_eval.core import json_text, prices
 from agency_eval.core.json_text import structure_in
 
-Kind = Literal["llm", "tool", "agent", "other"]
+Kind = Literal["llm", "tool", "agent", "retrieval", "other"]
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "LLM"), "llm"),
     **dict.fromkeys(("execute_tool", "TOOL"), "tool"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "AGENT", "CHAIN"), "agent"),
+    **dict.fromkeys(("retrieval", "RETRIEVER"), "retrieval"),
 }
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _INPUT_TOKENS = (
@@ -152,6 +153,18 @@ def _cached_tokens(span: Span) -> tuple[float, float]:
 def _leaves_out_cached(used_in: float, used_out: float, cached: float, total: float) -> bool:
     """Say whether the input's count lacks the cached tokens, as some services' does."""
     return cached > used_in or total >= used_in + used_out + cached > 0
+
+
+def retrieval_fields(span: Span) -> dict[str, Any]:
+    """Return the query and the documents of a retriever's span."""
+    flattened = [
+        {key.removeprefix("document."): value for key, value in document.items()}
+        for document in _indexed(span.attributes, "retrieval.documents.")
+    ]
+    return {
+        "query": span.first("gen_ai.retrieval.query.text", "input.value"),
+        "documents": flattened or _objects(span.first("gen_ai.retrieval.documents")),
+    }
 
 
 def tool_name(span: Span) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from agency_eval.core.clock import EPOCH
-from agency_eval.traces.events import error_event
+from agency_eval.traces.events import RETRIEVAL, error_event
 from agency_eval.traces.spans import conventions
 from agency_eval.traces.spans.conventions import Span
 
@@ -44,6 +44,10 @@ class Converter:
                 yield _tool_start(span, fields)
             self._started.discard(span.span_id)
             yield span, _tool_end(span, fields)
+        elif span.kind == "retrieval":
+            # One that combines or reranks others has the documents that the agent really got.
+            if all(ancestor.kind != "retrieval" for ancestor in ancestors):
+                yield span, _retrieval(span) | {"threadId": thread_id} | _ending(span)
         elif own := conventions.agent_messages(span):
             if all(a.kind != "tool" and not conventions.agent_messages(a) for a in ancestors):
                 yield span, {"type": "agentMessages", **own, "threadId": thread_id, **_ending(span)}
@@ -100,6 +104,12 @@ def _repeats_a_tool(span: Span, ancestors: Sequence[Span]) -> bool:
         and outer.kind == "tool"
         and conventions.tool_name(outer) == conventions.tool_name(span)
     )
+
+
+def _retrieval(span: Span) -> dict[str, Any]:
+    if span.error is not None:
+        return error_event(span.error, "retrievalError")
+    return {"type": RETRIEVAL, **conventions.retrieval_fields(span)}
 
 
 def _thread(ancestors: Sequence[Span], thread_id: str) -> str:
