@@ -175,9 +175,14 @@ def _forget_shadowed(folder: Path) -> None:
     """Unload the modules that the agent's own would hide in a new process, such as `email`."""
     if (folder / "__init__.py").exists():
         return
-    own = {name[:-3] for name in os.listdir(folder) if name.endswith(".py")}
-    own |= {name for name in os.listdir(folder) if (folder / name / "__init__.py").exists()}
-    if shadowed := (own & sys.modules.keys()) - {"__main__", "agency_eval"}:
+    shadowed = {
+        module
+        for name in os.listdir(folder)
+        if (module := name.removesuffix(".py")) in sys.modules
+        and module not in ("__main__", "agency_eval")
+        and (name != module or (folder / name / "__init__.py").exists())
+    }
+    if shadowed:
         for name in [name for name in sys.modules if name.partition(".")[0] in shadowed]:
             del sys.modules[name]
 
