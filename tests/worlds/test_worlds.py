@@ -290,3 +290,11 @@ def test_an_agents_own_sandbox_starts_inside_a_mounted_world():
     agent = "unshare --map-root-user --mount sh -c 'mount -t tmpfs none /mnt && echo $0' {task}"
     run(agent_cmd=agent, inputs=suite("inside"), run_id="r")
     assert output() == "inside"
+
+
+@pytest.mark.parametrize("file", ["random.py", "random/__init__.py"])
+def test_the_agents_own_module_hides_one_that_its_host_has_loaded(file):
+    write(file, "WORD = 'mine'")
+    write("agent.py", "import random\nmain = lambda _: random.WORD")
+    run("agent.py", suite("a"), run_id="r")
+    assert output() == "mine"
