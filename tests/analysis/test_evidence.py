@@ -167,7 +167,10 @@ def test_more_trials_never_weaken_the_gate():
     assert 30 < caught[0] < caught[1] <= caught[2] == 60
 
 
-def test_follow_ups_stop_once_they_cannot_change_the_decision():
+def test_once_b_is_worse_follow_ups_go_only_to_naming_an_example():
     analysis, trials, _ = replay_compare(40, lambda i, side, _: (not (side and i < 15),))
-    assert (analysis.decision.outcome, trials, analysis.is_complete) == ("worse", 80, True)
+    assert (analysis.decision.outcome, trials, analysis.is_complete) == ("worse", 104, True)
     assert len(analysis.suspects) == 15
+    assert any(suspect.confirmed for suspect in analysis.suspects)
+    _, trials, _ = replay_compare(400, lambda i, side, n: (not (side and i < 150 and n == 1),))
+    assert trials == 800 + 40
