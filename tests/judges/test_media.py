@@ -88,6 +88,12 @@ def test_a_file_is_found_in_any_form(form):
     assert encoded(RED)[20:40] not in text
 
 
+def test_an_example_of_a_data_url_stays_text_and_an_archive_does_not():
+    for example in ("data:image/png;base64,YOUR_DATA", f"{data_url(RED)[:90]}..."):
+        assert with_marks(example, {}) == example
+    assert with_marks(encoded(b"PK\x03\x04" + bytes(2000)), {}).startswith("[file ")
+
+
 def test_hashes_and_tokens_stay_text():
     chance = random.Random(1)
     text = " ".join(
@@ -174,7 +180,10 @@ def test_a_record_that_holds_half_an_image_gives_no_verdict():
 
 def test_an_image_is_made_to_fit_and_an_svg_is_read_as_text():
     model = ScriptedModel([vote("tie")])
-    wide, svg = picture("red", (4000, 100), "TIFF", compression="tiff_lzw"), b"<svg><g/></svg>"
+    wide, svg = (
+        picture("red", (4000, 100), "TIFF", compression="tiff_lzw"),
+        b"<svg>%s</svg>" % (b"<g/>" * 9),
+    )
     pair = answers(data_url(wide, "image/tiff"), data_url(svg, "image/svg+xml"))
     judge(*pair, goal="g", judge=model)
     (sent,) = model.requests[0].exhibits

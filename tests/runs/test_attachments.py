@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from agency_eval import InputError, ScriptedModel, compare, judge, run, score
+from agency_eval import (
+    AgencyEvalWarning,
+    InputError,
+    ScriptedChoiceModel,
+    ScriptedModel,
+    compare,
+    judge,
+    run,
+    score,
+)
 from agency_eval.core.media import with_marks
 from agency_eval.wire.parts import chat_part, media_in_part
 from agency_eval.wire.servers.exchange import Asked
@@ -15,7 +24,7 @@ from agency_eval.wire.servers.protocols import REQUEST_WRITERS
 from tests.support.files import write
 from tests.support.media import colour_of, data_url, encoded, pdf, picture
 from tests.support.runs import PYTHON, output, outputs, stored, suite
-from tests.support.server import Text, vote
+from tests.support.server import Text, leans_to_good, vote
 
 RED, BLUE = picture("red"), picture("blue")
 DESCRIBE = "' '.join(f'{p.name}:{len(p.read_bytes())}' for p in paths)"
@@ -134,3 +143,14 @@ def test_a_missing_attachment_or_one_with_a_key_is_refused(monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", key := "sk-4f9Qx7LmZ2pV8rT1wB6nK3")
     with pytest.raises(InputError, match="holds a key"):
         run("agent.py", suite("Look.", attachments=str(write("notes.txt", f"Use {key}."))))
+
+
+def test_a_judge_without_sight_is_named_before_the_agents_run_and_passes_no_gate():
+    write("agent.py", "def main(task, word='good'): return word")
+    blind, inputs = ScriptedChoiceModel(leans_to_good), suite("Look.", attachments="red.png")
+    with pytest.warns(AgencyEvalWarning, match="can't see the images or PDFs of 1 input"):
+        verdict = compare(
+            "agent.py", inputs, baseline_params={"word": "bad"}, judge=blind, fail_if="worse"
+        )
+    assert verdict.gate.could_not_tell
+    assert not blind.requests

@@ -9,6 +9,8 @@ from agency_eval.cli.help import command_named
 from agency_eval.cli.results import run_command
 from agency_eval.core.settings import PAIR_OPTIONS
 
+_NOT_JUDGED = "the judge failed on some checks, or could not see a file. Each is listed with why."
+
 
 @command_named("check", "runs/new", "runs/new --checks checks.yaml --report junit.xml")
 @click.argument("source", metavar="RECORD_OR_RUN")
@@ -21,5 +23,5 @@ def command(source: str, **given: Any) -> int:
         return 0
     if result.statuses() & {"failed", "unknown"}:
         return 1
-    stopped = result.stopped or "the judge failed. Run the command again to retry those checks."
+    stopped = result.stopped or _NOT_JUDGED
     return exit_code(None, stopped, [])

@@ -27,13 +27,14 @@ _DIGITS = r"[A-Za-z0-9+/_-]"
 _LINES = rf"(?:(?:{_DIGITS}{{76}}|{_DIGITS}{{64}})(?:\r?\n|(?:\\+r)?\\+n))*+"
 _BASE64 = re.compile(
     r"(?:data:(?P<type>[\w.+-]{1,40}/[\w.+-]{1,100})(?:;[\w.=+-]{1,100}){0,4};base64,"
-    rf"(?={_DIGITS})|(?:(?<=\\n)|(?<![A-Za-z0-9+/_\\-]))(?={_DIGITS}{{48}}))"
-    rf"(?P<digits>{_LINES}{_DIGITS}*+={{0,2}})(?P<cut>…)?"
+    rf"(?={_DIGITS})|(?:(?<=\\[nrt])|(?<![A-Za-z0-9+/_\\-]))(?={_DIGITS}{{48}}))"
+    rf"(?P<digits>{_LINES}{_DIGITS}*+={{0,2}})(?P<cut>…|\.\.\.)?"
 )
 _LINE_BREAK = re.compile(r"\s|\\+[rn]")
 # Other types have so short a signature that an id or a hash may begin with it by chance.
 _SURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/x-wav", PDF)
 _LONGER_THAN_AN_ID = 1000
+_SHORTEST_FILE = 48
 
 
 class Media(msgspec.Struct, frozen=True, tag="media"):
@@ -62,7 +63,8 @@ class Media(msgspec.Struct, frozen=True, tag="media"):
         """A name for it where it has none, such as "image.png"."""
         import mimetypes
 
-        return self.kind + (mimetypes.guess_extension(self.media_type) or "")
+        stem = "document" if self.kind == "pdf" else self.kind
+        return stem + (mimetypes.guess_extension(self.media_type) or "")
 
     @property
     def base64(self) -> str:
@@ -78,10 +80,14 @@ ByMark = dict[str, Media]
 
 def type_of(data: bytes) -> str | None:
     """Return the media type of an image, a PDF, a sound or a video, by its first bytes."""
+    found = _any_type_of(data)
+    return found if found == PDF or found.startswith(("image/", "audio/", "video/")) else None
+
+
+def _any_type_of(data: bytes) -> str:
     import filetype
 
-    found: str = filetype.guess_mime(data[:HEAD_BYTES]) or ""
-    return found if found == PDF or found.startswith(("image/", "audio/", "video/")) else None
+    return str(filetype.guess_mime(data[:HEAD_BYTES]) or "")
 
 
 def type_by_name(name: str) -> str | None:
@@ -99,11 +105,14 @@ def media_of(data: bytes, stated_type: str = "application/octet-stream") -> Medi
     return Media(type_of(data) or stated_type.lower(), hashlib.sha256(data).hexdigest(), data)
 
 
-def with_marks(text: str, found: ByMark) -> str:
-    """Replace each file that a text holds as base64 by its mark, and add it to `found`."""
+def with_marks(text: str, found: ByMark, *, is_prose: bool = True) -> str:
+    """Replace each file that a text holds as base64 by its mark, and add it to `found`.
+
+    In prose, a data URL that is very short or that trails off is only an example of one.
+    """
 
     def mark(match: re.Match[str]) -> str:
-        if (media := _media_in(match)) is None:
+        if (is_prose and _is_an_example(match)) or (media := _media_in(match)) is None:
             return match[0]
         found[media.mark] = media
         return media.mark + (match["cut"] or "")
@@ -121,12 +130,16 @@ def names_unknown_file(text: str | None) -> bool:
     return any(mark[2] == _NOT_HELD for mark in MARK.finditer(text or ""))
 
 
+def _is_an_example(match: re.Match[str]) -> bool:
+    return len(match["digits"]) < (_LONGER_THAN_AN_ID if match["cut"] == "..." else _SHORTEST_FILE)
+
+
 def _media_in(match: re.Match[str]) -> Media | None:
     digits = match["digits"]
     media_type = match["type"]
     if not media_type:
         head = _LINE_BREAK.sub("", digits[: 2 * HEAD_BYTES])
-        media_type = type_of(_decoded(head[: len(head) // 4 * 4]) or b"")
+        media_type = _any_type_of(_decoded(head[: len(head) // 4 * 4]) or b"")
         if not media_type or (len(digits) < _LONGER_THAN_AN_ID and media_type not in _SURE_TYPES):
             return None
     data = None if match["cut"] else _decoded(_LINE_BREAK.sub("", digits))

@@ -23,6 +23,7 @@ from agency_eval.engine.savings import add_savings
 from agency_eval.engine.statements import batches_for, statements_of
 from agency_eval.engine.versions import Versions
 from agency_eval.judges.assignments import assignment_of
+from agency_eval.judges.exhibits import warn_of_unseen_attachments
 from agency_eval.judges.judge import Judge
 from agency_eval.judges.samples import Order
 from agency_eval.judges.showing import Shown, name_what_may_be_sent
@@ -83,6 +84,9 @@ class LiveComparison(Job[SuiteVerdict]):
             self._policy = self._make_policy(await self.versions.places.capacity())
             if self.judges:
                 name_what_may_be_sent(self._settings.show)
+                warn_of_unseen_attachments(
+                    self.versions.inputs.values(), self.judges[0].session.abilities
+                )
             catching_up = asyncio.create_task(self._keep_findings_fresh())
             try:
                 yield

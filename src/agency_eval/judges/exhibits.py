@@ -1,12 +1,16 @@
 """The files that go with one question, or why the judge can't answer it."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from agency_eval.core.media import MARK, SVG, ByMark, Media, marks_in
+from agency_eval.core.messages import counted, warn
 from agency_eval.core.secrets import without_anything_like_a_key
 from agency_eval.judges import prompts
 from agency_eval.models.protocol import Abilities, Request
-from agency_eval.models.sight import CannotSee, exhibits
+from agency_eval.models.sight import SEEING_JUDGES, CannotSee, exhibits
+from agency_eval.suites.inputs import Input
 
 _TEXT_TYPES = ("text/", SVG, "application/json", "application/xml")
 _MOST_TEXT_BYTES = 200_000
@@ -57,7 +61,25 @@ def require_visible_difference(first: prompts.Showing, second: prompts.Showing) 
     if differing := sorted({path for path, _ in first.unshown_files ^ second.unshown_files}):
         raise CannotSee(
             f"the trials differ only within {differing[0]}, which no judge is shown. "
-            "Check that file with a command, or have git ignore it"
+            "Test that file with a check, and pass --show answer"
+        )
+
+
+def warn_of_unseen_attachments(inputs: Iterable[Input], abilities: Abilities) -> None:
+    """Say, before any agent runs, how many inputs have a kind of file that the judge can't see."""
+    unseen = {"image", "pdf"}.difference(abilities.sees)
+    count = sum(
+        any(
+            Media(each.media_type, "").kind in unseen and each.media_type != SVG
+            for each in item.attachments
+        )
+        for item in inputs
+        if item.goal or any(check.meets for check in item.checks)
+    )
+    if count:
+        warn(
+            f"this judge can't see the images or PDFs of {counted(count, 'input')}, and will give "
+            f"no verdict there. Use {SEEING_JUDGES}."
         )
 
 

@@ -18,7 +18,7 @@ _MOST_IMAGE_BYTES = 3_500_000
 _SENT_AS_THEY_ARE = ("PNG", "JPEG", "WEBP")
 _ORIENTATION_TAG = 0x0112
 _PIXELS_A_TOKEN = 750
-_SEEING_JUDGES = "--judge openai, anthropic or gemini"
+SEEING_JUDGES = "--judge openai, anthropic or gemini"
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -77,7 +77,7 @@ def _require_visible(media: Media, sees: Collection[str]) -> None:
         raise CannotSee(f"no judge is shown a file of the type {media.media_type}. Use checks")
     if media.kind not in sees:
         kinds = "images" if media.kind == "image" else "PDFs"
-        raise CannotSee(f"this judge can't see {kinds}. Use {_SEEING_JUDGES}")
+        raise CannotSee(f"this judge can't see {kinds}. Use {SEEING_JUDGES}")
 
 
 def _too_much(amount: str, most: str) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from agency_eval.checks.check import CheckResult
+from agency_eval.core.media import ByMark
 from agency_eval.judges.log import LogEntry
 from agency_eval.judges.samples import Sample, Winner
 from agency_eval.records.record import FileChange
@@ -53,6 +54,10 @@ class SideView(_Sent):
     files: list[FileChange] = []
     log: str | None = None
     """What a judge was shown of the steps and files, where only that text is left."""
+    file_marks: dict[str, str] = {}
+    """The mark of each changed file that is an image or the like, by its path."""
+    media: ByMark = {}
+    """The files behind its marks. `PageFiles` takes them out."""
 
 
 class Opinion(_Sent):
@@ -98,6 +103,8 @@ class Detail(_Sent):
     first_trial: int | None = None
     """The trial to show first, as it tells the most."""
     offer: Offer | None = None
+    media: ByMark = {}
+    """The files behind the marks in its task. `PageFiles` takes them out."""
 
 
 class Row(_Sent):

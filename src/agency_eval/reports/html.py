@@ -9,10 +9,12 @@ import jinja2
 
 from agency_eval.core import json_text
 from agency_eval.core.folders import REPORT_MARK
+from agency_eval.core.messages import counted
 from agency_eval.reports.entries import Listing
 from agency_eval.reports.first_screen import first_screen
 from agency_eval.reports.key_removal import KeyRemover
 from agency_eval.reports.listings import listing_of
+from agency_eval.reports.media import PageFiles
 from agency_eval.reports.packing import fit, packs_of
 from agency_eval.reports.summary import Summary
 from agency_eval.results.loading import Result
@@ -21,10 +23,11 @@ _LIBRARIES = {"diff.min.js": "diff.LICENSE", "marked.umd.js": "marked.LICENSE"}
 # They share one scope, and each uses at its top level only what those before it define.
 _SCRIPTS = (
     *("dom.js", "data.js", "address.js", "search.js", "differences.js", "markdown.js", "text.js"),
-    *("transcript.js", "input.js", "list.js", "label.js", "main.js"),
+    *("media.js", "transcript.js", "input.js", "list.js", "label.js", "main.js"),
 )
 _STYLES = ("base.css", "overview.css", "input.css")
 _DATA_MARK = b"<!--data-->"
+_FILES_NOTE = "To keep this report small, it lacks {} of later inputs. The runs hold them all."
 _CUT_NOTE = (
     "To keep this report small, tool results are cut short on the last {:,} inputs of the list. "
     "The runs hold them whole."
@@ -35,16 +38,20 @@ def html_page(result: Result, summary: Summary, near: str) -> Iterator[bytes]:
     """Yield the page's bytes. The runs are looked for in `near` too, if they have moved."""
     listing, remove_keys = listing_of(result, near), KeyRemover()
     summary.warnings += listing.notes
-    packs = list(packs_of(listing.details, remove_keys))
+    files = PageFiles(remove_keys)
+    packs = list(packs_of(map(files.marked, listing.details), remove_keys))
+    if files.left_out:
+        summary.warnings.append(_FILES_NOTE.format(counted(files.left_out, "file")))
     index = _index(listing, remove_keys)
     frame = _frame(result, summary, len(listing.rows))
-    fit(packs, len(index) + len(frame))
+    fit(packs, len(index) + len(frame) + files.size)
     if cut := sum(pack.count for pack in packs if pack.is_cut):
         summary.warnings.append(_CUT_NOTE.format(cut))
         frame = _frame(result, summary, len(listing.rows))
     before, _, after = frame.partition(_DATA_MARK)
     yield before + index
     yield from (pack.element() for pack in packs)
+    yield from files.elements()
     yield after
 
 

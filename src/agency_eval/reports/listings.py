@@ -123,6 +123,7 @@ def _checks_listing(report: CheckReport, source: Source) -> Listing:
             assignment.goal,
             assignment.expected,
             first_trial=_first_failed(views),
+            media=assignment.load_media(),
         )
 
     return _in_order(report.per_input, row, detail, _PASSING)
@@ -146,7 +147,14 @@ def _run_listing(run: RunOverview, source: Source) -> Listing:
             side = side_view(trial, transcript, trial.values)
             badge = passed_badge(trial.passed, bool(trial.checks))
             views.append(TrialView(trial.trial, badge, [side]))
-        return Detail(views, item.task, item.goal, item.expected, first_trial=_first_failed(views))
+        return Detail(
+            views,
+            item.task,
+            item.goal,
+            item.expected,
+            first_trial=_first_failed(views),
+            media=source.media(item.input_id),
+        )
 
     return _in_order(run.per_input, row, detail, _PASSING)
 
@@ -166,7 +174,14 @@ def _scores_listing(report: ScoreReport, source: Source) -> Listing:
     def detail(item: ScoredInput) -> Detail:
         trials = list(map(trial_view, item.trials or [item]))
         expected = assignment_in(source.input(item.input_id), None).expected
-        return Detail(trials, item.task, item.goal, expected, first_trial=item.trial or None)
+        return Detail(
+            trials,
+            item.task,
+            item.goal,
+            expected,
+            first_trial=item.trial or None,
+            media=source.media(item.input_id),
+        )
 
     lowest_first = sorted(report.per_input, key=lambda item: item.score or 0)
     return _in_order(lowest_first, row, detail, _SCORING)

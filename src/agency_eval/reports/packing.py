@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from agency_eval.core import json_text
-from agency_eval.reports.entries import Detail
 from agency_eval.reports.key_removal import KeyRemover
 
 MOST_BYTES = 24_500_000
@@ -32,7 +31,7 @@ class Pack(msgspec.Struct):
         return opening + base64.b64encode(self.data) + b"</script>\n"
 
 
-def packs_of(details: Iterable[Detail], remove_keys: KeyRemover) -> Iterator[Pack]:
+def packs_of(details: Iterable[object], remove_keys: KeyRemover) -> Iterator[Pack]:
     """Compress the details a few at a time, so that opening one input unpacks little."""
     lines: list[bytes] = []
     first = size = 0

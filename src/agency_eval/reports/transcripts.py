@@ -12,6 +12,7 @@ from agency_eval.analysis.measurements import Measurement, Missing
 from agency_eval.checks.resources import RESOURCES
 from agency_eval.core import json_text
 from agency_eval.core.errors import InputError
+from agency_eval.core.media import ByMark, with_marks
 from agency_eval.judges.assignments import assignment_of
 from agency_eval.judges.log import (
     CallEntry,
@@ -23,6 +24,7 @@ from agency_eval.judges.log import (
     TurnEntry,
 )
 from agency_eval.judges.prompts import Assignment
+from agency_eval.records.media import changed_media
 from agency_eval.records.record import FileChange
 from agency_eval.records.steps import LlmCall, Retrieval, Step, ToolCall, Turn
 from agency_eval.records.transcript import Transcript, read_transcript
@@ -53,6 +55,10 @@ class Source:
     def input(self, input_id: str) -> Input | None:
         stored = self._run and self._run.inputs.get(input_id)
         return stored.input if stored else None
+
+    def media(self, input_id: str) -> ByMark:
+        """Return the files of an input's task and expected answer."""
+        return assignment_in(self.input(input_id), None).load_media()
 
     def trial(self, input_id: str, number: int, stored: Side | None = None) -> Trial:
         """Read a trial. It is missing if it is no longer the one that gave the `stored` side."""
@@ -101,6 +107,15 @@ def side_view(
     if transcript:
         view.steps = _step_views(transcript)
         view.files = transcript.changes
+        transcript.marked_response(view.media)
+        with_marks(transcript.task or "", view.media)
+        for file in view.files:
+            if media := changed_media(file, transcript.workdir):
+                view.file_marks[file.path], view.media[media.mark], file.diff = (
+                    media.mark,
+                    media,
+                    None,
+                )
     elif side.status == "missing":
         view.error = f"No trial to show: {view.error or 'its run is gone'}."
     elif side.status == "ok":
@@ -143,6 +158,7 @@ def logged_side_view(response: str | None, entries: list[LogEntry], log: str | N
                 steps.append(StepView("turn", "Given to the model", entry.text))
             case FileEntry():
                 view.files.append(FileChange(entry.path, entry.change, entry.diff))
+                view.file_marks |= {entry.path: entry.mark} if entry.mark else {}
             case NoteEntry():
                 view.notes.append(entry.text)
     return view

@@ -171,6 +171,7 @@ def _detail(item: Compared, regressions: list[str], offer: Offer | None, thresho
         regressions,
         first_trial=_trial_to_show_first(item, pairs),
         offer=offer,
+        media=item.sources[0].media(item.id) | item.sources[1].media(item.id),
     )
 
 

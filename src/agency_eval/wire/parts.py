@@ -29,7 +29,7 @@ def media_in_part(part: Any) -> Media | None:
     if stated is None or _is_plain_text(part):
         return None
     found: ByMark = {}
-    with_marks(json_text.value_text(part), found)
+    with_marks(json_text.value_text(part), found, is_prose=False)
     if found:
         return next(iter(found.values()))
     named = next(filter(None, map(type_by_name, texts_in(part))), None)

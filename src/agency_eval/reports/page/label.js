@@ -80,7 +80,7 @@ function logEntryElement(entry) {
       return el(".logged.code", el("b", "Given to the model:"), ` ${entry.text}`, repeats);
     case "file":
       return el(".logged.code", el("b", `File ${entry.change}:`), ` ${entry.path}`, repeats,
-        entry.diff === undefined ? " (content not shown)" : el("", entry.diff));
+        entry.diff === undefined ? !entry.mark && " (content not shown)" : el("", entry.diff));
     default:
       return el(".logged.code", entry.text, repeats);
   }
@@ -101,7 +101,7 @@ function offerElement({ content: { row, responses, logs, note }, isSwapped }) {
     el("h2", index ? "Right" : "Left"),
     logs[side].length > 0 && [
       el("h3", "What it did"),
-      el(".log", logs[side].map(logEntryElement)),
+      el(".log", logs[side].map((entry) => [logEntryElement(entry), galleryElement(JSON.stringify(entry))])),
       el("h3", "Final response"),
     ],
     el(".response", responseElement(responses[side], textElement(responses[side], view))));

@@ -56,8 +56,14 @@ function plainText(text, spans = [], asCode = false) {
   });
 }
 
-/** Fold a long text to its start, with a button that shows it all. */
+/** Fold a long text to its start, with a button that shows it all. Its files come after it. */
 function folded(text, content, isOpen = false) {
+  const gallery = galleryElement(text);
+  const box = foldedText(text, content, isOpen);
+  return gallery ? el("", box, gallery) : box;
+}
+
+function foldedText(text, content, isOpen) {
   const box = el(".text", content);
   if (text.length <= FOLD_CHARACTERS && text.split("\n").length <= FOLD_LINES) return box;
   const toggle = button("button.fold", () => fold(!box.classList.contains("folded")));

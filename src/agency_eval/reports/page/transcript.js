@@ -85,21 +85,22 @@ function callRow(calls, change, view) {
 }
 
 function filesElement(sides, view) {
-  const byPath = sides.map((side) => new Map((side.files ?? []).map((file) => [file.path, file])));
+  const byPath = sides.map((side) => new Map((side.files ?? []).map((file) => [file.path, { ...file, mark: side.fileMarks?.[file.path] }])));
+  const content = (file) => file?.mark ?? file?.diff;
   const paths = [...new Set(byPath.flatMap((files) => [...files.keys()]))].sort();
   return paths.length > 0 && el("section.files", el("h3", "Changed files"), el(".steps", paths.map((path) => {
     const files = byPath.map((each) => each.get(path));
-    const areSame = Boolean(files[0]?.diff) && files[0].diff === files[1]?.diff;
+    const areSame = Boolean(content(files[0])) && content(files[0]) === content(files[1]);
     return sideBySide(files.map((file) => file && fileElement(file, view)), areSame);
   })));
 }
 
-function fileElement({ path, change, diff }, view) {
+function fileElement({ path, change, diff, mark }, view) {
   const lines = () => diff.match(LINES).map((line) => el(`span${DIFF_LINES[line[0]] ?? ""}`, line));
   return el(".file",
     el(".call-name", el("code", path), el("span.quiet", change)),
     diff ? folded(diff, el("pre.diff", lines()), Boolean(view.q) && searchPattern(view.q).test(diff))
-      : el("p.quiet", "Its content was not kept."));
+      : galleryElement(mark) || el("p.quiet", "Its content was not kept."));
 }
 
 /** Draw when each call of a model or a tool ran, on one scale for both sides. */

@@ -70,7 +70,10 @@ def _digest(path: str) -> str | None:
         return None
     try:
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            digest = hashlib.file_digest(file, "sha256")
+        if os.path.isfile(log := f"{path}-wal"):  # SQLite's latest rows may be only there.
+            digest.update(Path(log).read_bytes())
+        return digest.hexdigest()
     except OSError:
         return None
 
