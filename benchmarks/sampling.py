@@ -28,7 +28,7 @@ from tests.support.files import wait_until, write
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SERVER = Path(os.environ.get("AGENCY_EVAL_AGENTS", ROOT / ".agents"), "llama/bin/llama-server")
 THINGS = ("animal", "color", "food", "city", "sport", "job", "plant", "tool")
-TRIALS = 50
+TRIALS = 30
 AGENT = """
 import json, urllib.request
 
@@ -42,7 +42,7 @@ def main(task, url, side):
     question = "Is it good? Yes or no:" if side == "b" and task["changed"] else "I think it is"
     return f"{word}|{ask(url, f'{word}. {question}')}"
 """
-# About half pass, which is where a bias would show most.
+# Many pass and many fail, so that a bias could show.
 CHECK = {"matches": r"(?i)^ ?[a-r].*\||\| ?[a-e]"}
 
 
@@ -123,7 +123,7 @@ def sampled(url, share):
         for thing in THINGS:
             trials = (run.trial(thing, number) for number in range(1, TRIALS + 1))
             answers[side].append([trial.transcript.response for trial in trials])
-    return answers, verdict.spend.shared_calls / verdict.spend.model_calls
+    return answers, verdict.spend.shared_calls / max(1, verdict.spend.model_calls)
 
 
 def pass_rate(answers):
