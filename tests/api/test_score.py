@@ -72,6 +72,7 @@ def test_one_trials_call_shows_that_the_agent_has_tools(model):
     make_run("r", ["x", "y"])
     for name, calls in (("q0", 1), ("q1", 0)):
         with statelog.trace(path := f"r/inputs/{name}/agent/new.jsonl"):
+            statelog.llm_call("m", "prompt", "reply")  # An empty trace would show nothing.
             for _ in range(calls):
                 statelog.tool(lambda: None)()
             statelog.eval_output("I have refunded you.")

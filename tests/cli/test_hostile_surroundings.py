@@ -39,6 +39,7 @@ def test_a_run_stopped_by_a_full_disk_resumes(cli):
         "s.json",
         "--run-id",
         "r",
+        "--no-gateway",  # Its file of certificates would meet the limit before any trial.
         **limited(resource.RLIMIT_FSIZE, 4000),
     )
     assert done.returncode == 3
@@ -105,5 +106,5 @@ def test_input_past_a_limit_is_refused_in_little_memory(cli, server, args):
     write("many.jsonl", '{"task": "t", "goal": "g"}\n' * 200_001)
     done = cli(*args, **limited(resource.RLIMIT_AS, 400 * 2**20))
     assert done.returncode == 2
-    assert done.stderr.count("\n") == 1
+    assert done.stderr.replace("Working.\n", "").count("\n") == 1
     assert any(limit in done.stderr for limit in (" MB", "200,000 inputs"))

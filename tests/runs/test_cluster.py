@@ -240,7 +240,7 @@ def test_a_comparison_with_a_revision_runs_on_a_cluster(steady):
     write("agent.py", "main = lambda task: 'wrong' if task == 'b' else 'right'")
     inputs = suite("a", "b", goal=None, checks=[{"contains": "right"}])
     verdict = compare("agent.py", inputs, baseline="main", cluster=steady.address)
-    assert "it broke b, which A passed 4 times of 4" in verdict.decision.text
+    assert "it broke b, which A passed 5 times of 5" in verdict.decision.text
 
 
 def test_setups_agent_files_and_hidden_tests_work_on_a_cluster(steady):

@@ -246,7 +246,7 @@ def test_what_is_left_among_an_inputs_files_is_kept_for_each_trial():
 
 
 @pytest.mark.parametrize(
-    "body", ["return 'x' * 300_000", "return pathlib.Path('big').write_text('x' * 300_000)"]
+    "body", ["return 'x' * 3_000_000", "return pathlib.Path('big').write_text('x' * 3_000_000)"]
 )
 def test_a_trial_that_runs_out_of_disk_is_unfinished(cli, body):
     write(
@@ -255,7 +255,7 @@ def test_a_trial_that_runs_out_of_disk_is_unfinished(cli, body):
     )
     full = cli(
         *("run", "--agent", "agent.py", "--inputs", suite("small", "big"), "--run-id", "r"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000)),
     )
     assert full.returncode == 3
     assert "--resume r" in full.stderr
