@@ -34,9 +34,9 @@ def is_within_any(path: str, folders: Collection[str]) -> bool:
 def outermost(paths: Iterable[str]) -> list[str]:
     """Sort paths, and leave out each that lies under another."""
     unique = set(paths)
-    return sorted(
-        path for path in unique if not is_within_any(os.path.dirname(path), unique - {path})
-    )
+    if "/" in unique:
+        return ["/"]
+    return sorted(path for path in unique if not is_within_any(os.path.dirname(path), unique))
 
 
 def place_of(path: str) -> str:
