@@ -1,7 +1,6 @@
 """A model that plays the user of a conversation."""
 
 import asyncio
-import hashlib
 import re
 import time
 from collections import defaultdict
@@ -11,6 +10,7 @@ import msgspec
 
 from agency_eval.agents.conversation import UserMessage
 from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.core.secrets import without_secrets
 from agency_eval.models.protocol import CallError, Message, Request, StopError, Usage
 from agency_eval.models.session import Call, Session
@@ -61,7 +61,7 @@ class SimulatedUser:
         """
         if not self.shares:
             return await self._write(instructions, messages, trial)
-        key = hashlib.sha256(json_text.encode([instructions, messages, trial])).digest()
+        key = json_digest([instructions, messages, trial])
         async with self._writing[key]:
             if key in self._written:
                 return msgspec.structs.replace(self._written[key], cost_usd=0, duration_ms=0)

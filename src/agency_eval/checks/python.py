@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import inspect
 import os
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from agency_eval.checks.check import Metric, MissingData, Subject
 from agency_eval.checks.kept import KeptResult, kept_results, require_state
 from agency_eval.checks.removed_keys import call_with_keys, lacks_a_key
 from agency_eval.checks.scores import score_value
-from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.core.files import is_inside
 from agency_eval.core.folders import file_digest
 from agency_eval.core.messages import one_line
@@ -75,7 +74,7 @@ def function_key(kind: Kind, reference: str) -> str:
 def input_digest(item: Any) -> str:
     """Digest what a function may read of its input, and a later suite may give otherwise."""
     expected = None if item.expected is UNSET else item.expected
-    return hashlib.sha256(json_text.encode([expected, item.metadata, item.tags])).hexdigest()
+    return json_digest([expected, item.metadata, item.tags]).hex()
 
 
 def _result(kind: Kind, function: str | Callable[..., Any], subject: Subject) -> KeptResult:

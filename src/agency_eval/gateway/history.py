@@ -1,12 +1,11 @@
 """Storing each message of a trial's requests once, however often it is sent again."""
 
-import hashlib
 from collections import Counter
 from typing import Any
 
 import msgspec
 
-from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.wire.messages import Called, Entry, Said, read_messages
 
 
@@ -44,17 +43,19 @@ class History:
         """Return each tool's definition if it is new or has changed, or else only its name."""
         listed = []
         for tool in tools:
-            name, digest = str(tool.get("name")), _digest(tool)
+            name, digest = str(tool.get("name")), json_digest(tool)
             listed.append({"name": name} if self._definitions.get(name) == digest else tool)
             self._definitions[name] = digest
         return listed
 
     def _read(self, message: Any) -> list[tuple[bytes, Entry]]:
         """Read a message once. Its entries are the same even if a mark for the cache has moved."""
-        digest = _digest(message)
+        digest = json_digest(message)
         if digest not in self._entries_of:
             entries = read_messages([message], warns=False)
-            self._entries_of[digest] = [(_digest(as_message(entry)), entry) for entry in entries]
+            self._entries_of[digest] = [
+                (json_digest(as_message(entry)), entry) for entry in entries
+            ]
         return self._entries_of[digest]
 
 
@@ -66,10 +67,6 @@ def as_message(entry: Entry) -> dict[str, Any]:
         call = {"id": entry.id, "name": entry.name, "arguments": entry.args}
         return {"role": "assistant", "toolCalls": [call]}
     return {"role": "tool", "toolCallId": entry.id, "name": entry.name, "content": entry.content}
-
-
-def _digest(value: Any) -> bytes:
-    return hashlib.sha256(json_text.encode(value)).digest()
 
 
 def _extend(ranges: list[list[int]], number: int) -> None:

@@ -1,7 +1,6 @@
 """Replies already paid for, shared by all of one user's jobs."""
 
 import contextlib
-import hashlib
 import os
 import sqlite3
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.core.errors import InputError
 from agency_eval.core.messages import warn
 
@@ -24,7 +23,7 @@ def cache_path() -> Path:
 
 
 def cache_key(*parts: object) -> bytes:
-    return hashlib.sha256(json_text.encode(parts)).digest()
+    return json_digest(parts)
 
 
 class Cache:

@@ -4,13 +4,12 @@ Digests of the content stand in for chance. They owe nothing to the judge's verd
 same in each report of the same trials, so labelling goes on where it stopped.
 """
 
-import hashlib
 from collections.abc import Sequence
 
 import msgspec
 
 from agency_eval.analysis.gaps import MOST_UNSEEN
-from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.core.messages import counted
 from agency_eval.core.secrets import known_secrets
 from agency_eval.core.settings import Settings
@@ -144,4 +143,4 @@ def _called_tools(trial: ComparedTrial) -> bool:
 
 
 def _digest(*content: object) -> str:
-    return hashlib.sha256(json_text.encode(content)).hexdigest()[:24]
+    return json_digest(content).hex()[:24]

@@ -1,7 +1,6 @@
 """One input of a suite, its id and its folder's name."""
 
 import contextlib
-import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -14,6 +13,7 @@ from msgspec import UNSET, Meta
 from agency_eval.checks.applying import are_only_on_actions
 from agency_eval.checks.check import Check, Metric
 from agency_eval.core import json_text
+from agency_eval.core.digests import json_digest
 from agency_eval.suites.attachments import Attachment
 
 _PORTABLE = re.compile(
@@ -143,7 +143,7 @@ def parse_tags(*values: object) -> list[str]:
 
 def digest(*values: Any) -> str:
     """Hash JSON values, so that the order of their keys doesn't matter."""
-    return hashlib.sha256(json_text.encode(_sorted(values))).hexdigest()
+    return json_digest(_sorted(values)).hex()
 
 
 def _sorted(value: Any) -> Any:
